@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="spent sampling each row, though it takes six samples at least (1s)",
     )
+    target_options.add_no_calibrate(parser)
     target_options.add_step_arguments(parser, mode="train", precisions=RUNNABLE_PRECISIONS)
     target_options.add_arguments(parser)
     cluster_options.add_arguments(parser)
@@ -69,6 +70,7 @@ def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
         mesh=cluster.start_all() if only_collectives else cluster.start(),
         by_scope=args.by == "scope",
         max_time_s=args.max_time,
+        calibrate=args.calibrate,
     )
     return bench(args.targets, request, progress, [KEPT_MEMORY] if kept else [])
 

@@ -2,7 +2,9 @@
 
 import argparse
 from collections.abc import Iterable
+from math import inf
 
+from flopcount.cli import values
 from flopcount.core.rows import Progress, Row
 from flopcount.experiments.calibration import calibrate
 from flopcount.timing.allocator import keep_freed_memory
@@ -11,9 +13,15 @@ EXAMPLE = "flopcount calibrate"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has no options of its own."""
+    parser.add_argument(
+        "--max-time",
+        type=values.duration,
+        default=inf,
+        metavar="TIME",
+        help="after about this long, keep what has been timed (no limit)",
+    )
 
 
 def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
     keep_freed_memory()
-    return calibrate(progress)
+    return calibrate(progress, args.max_time)

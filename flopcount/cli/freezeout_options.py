@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from flopcount.analytic.freezeout import POWERS, Schedule
-from flopcount.cli import values
+from flopcount.cli import target_options, values
 from flopcount.core.errors import InputError
 from flopcount.core.workload import RUNNABLE_PRECISIONS, Workload
 from flopcount.experiments.freezeout.study import Study
@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stages", type=_stages, metavar="N|all", help=f"how many to time ({_DEFAULT_STAGES})"
     )
     check.add_argument("--data", type=Path, metavar="PATH", help="time them on these images")
+    target_options.add_no_calibrate(check)
     check.add_argument("--device", help="predict the saving on this device, such as h100 or local")
     check.add_argument("--price", type=values.number, metavar="USD", help="of the device, an hour")
 
@@ -75,6 +76,7 @@ def study(args: argparse.Namespace) -> Study:
         device=args.device and args.device.lower(),
         price=args.price,
         measure=args.measure,
+        calibrate=args.calibrate,
         stages={None: _DEFAULT_STAGES, "all": None}.get(args.stages, args.stages),
     )
 

@@ -59,5 +59,14 @@ def add_step_arguments(
     return group
 
 
+def add_no_calibrate(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--no-calibrate",
+        dest="calibrate",
+        action="store_false",
+        help="go without the predicted time, sooner than calibrate this machine for it",
+    )
+
+
 def given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := vars(args).get(name)) is not None}

@@ -24,13 +24,22 @@ def host_label() -> str:
     return f"CPU ({cpu_name()}, {cpu_cores()} cores)"
 
 
-@cache
 def cpu_name() -> str:
+    return _cpu_fact("model name") or platform.processor() or platform.machine()
+
+
+def cpu_features() -> str:
+    """The instructions that it has. In a cloud, processors of one name can differ in them."""
+    return _cpu_fact("flags") or _cpu_fact("Features")
+
+
+@cache
+def _cpu_fact(name: str) -> str:
     with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         for line in lines:
-            if line.startswith("model name"):
+            if line.startswith(name):
                 return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+    return ""
 
 
 def cpu_cores() -> int:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
+from math import inf
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -15,33 +16,56 @@ from flopcount.core.machine import device_label
 from flopcount.core.rows import Progress, Row, no_progress
 from flopcount.experiments.capacity import device_memory
 from flopcount.predict.local import cache
-from flopcount.predict.local.calibration import Calibration
+from flopcount.predict.local.calibration import SPEEDS, Calibration, speeds_needed
 from flopcount.timing import allocator
 
 if TYPE_CHECKING:
     from flopcount.predict.local.fitting import Observation
 
-__all__ = ["LOCAL", "Calibration", "calibrate", "local_calibration"]
+__all__ = [
+    "LOCAL",
+    "Calibration",
+    "calibrate",
+    "kept_calibration",
+    "local_calibration",
+    "recalibrate",
+]
 
 LOCAL = "local"  # as the name of a device
-TIMING_S = 15.0
 
 _unsaved: dict[Path, Calibration] = {}
 
 
-def local_calibration(progress: Progress = no_progress) -> Calibration:
-    """Of JAX's first device, as this process would find it."""
-    calibration = _kept() or _measure(progress)[0]
-    return calibration if allocator.maps_afresh() else replace(calibration, paging_s_per_byte=0.0)
+def local_calibration(
+    progress: Progress = no_progress, needs: frozenset[str] = SPEEDS
+) -> Calibration:
+    """Of JAX's first device: the one that is kept, if that has the speeds in ``needs``."""
+    kept = kept_calibration()
+    return kept if kept and kept.covers(needs) else recalibrate(kept, progress, needs)
 
 
-def calibrate(progress: Progress = no_progress) -> Iterator[Row]:
+def recalibrate(kept: Calibration | None, progress: Progress, needs: frozenset[str]) -> Calibration:
+    """The first times only what is needed, and a second everything, so there is never a third."""
+    return _in_this_process(_measure(progress, SPEEDS if kept else needs)[0])
+
+
+def kept_calibration() -> Calibration | None:
+    try:
+        kept = _unsaved.get(cache.path_of(*_identity())) or cache.load(*_identity())
+    except InputError as error:
+        warnings.warn(f"{error}; the next calibration replaces it", FlopcountWarning, stacklevel=2)
+        return None
+    return kept and _in_this_process(kept)
+
+
+def calibrate(progress: Progress = no_progress, max_time_s: float = inf) -> Iterator[Row]:
     """``flopcount calibrate``: measure again, whatever is kept."""
+    start = perf_counter()
+
     from flopcount.predict.local.fitting import peak_bytes_per_s, peak_flops_per_s
     from flopcount.timing.ceilings import peak_flops_per_s as probed_flops_per_s
 
-    start = perf_counter()
-    calibration, observations = _measure(progress)
+    calibration, observations = _measure(progress, SPEEDS, start + max_time_s)
     without_paging = replace(calibration, paging_s_per_byte=0.0)
     timed: list[Row] = [
         {"name": each.name, "median_s": each.seconds, "fitted_s": without_paging.seconds(each.cost)}
@@ -54,7 +78,12 @@ def calibrate(progress: Progress = no_progress) -> Iterator[Row]:
         "peak_bytes_per_s": peak_bytes_per_s(observations),
         "call_s": calibration.machine.call_s,
         "fit_error": median(abs(each["fitted_s"] / each["median_s"] - 1) for each in timed),
-        "kernels": [{"kind": kind, **of._asdict()} for kind, of in calibration.kernels.items()],
+        "kernels": [
+            {"kind": kind, **speeds._asdict()}
+            for kind, speeds in calibration.kernels.items()
+            if kind not in calibration.untimed
+        ],
+        "untimed": sorted(calibration.untimed),
         "microbenchmarks": timed,
         "calibration_s": perf_counter() - start,
         "file": None if path in _unsaved else str(path),
@@ -67,24 +96,24 @@ def _identity() -> tuple[str, str]:
     return device_label(jax.local_devices()[0]), jax.__version__
 
 
-def _kept() -> Calibration | None:
-    try:
-        return _unsaved.get(cache.path_of(*_identity())) or cache.load(*_identity())
-    except InputError as error:
-        warnings.warn(f"{error}; calibrating again", FlopcountWarning, stacklevel=2)
-        return None
+def _in_this_process(calibration: Calibration) -> Calibration:
+    return calibration if allocator.maps_afresh() else replace(calibration, paging_s_per_byte=0.0)
 
 
-def _measure(progress: Progress) -> tuple[Calibration, list["Observation"]]:
+def _measure(
+    progress: Progress, needs: frozenset[str], deadline: float = inf
+) -> tuple[Calibration, list["Observation"]]:
     import jax
 
     from flopcount.predict.local.fitting import fit_compiler, fit_speeds
-    from flopcount.timing.microbenchmarks import microbenchmarks
-    from flopcount.timing.observation import observe, suitable_scale
+    from flopcount.timing.observation import observe, programs_for, suitable_scale
 
     page_fault_s = allocator.page_fault_s() if jax.default_backend() == "cpu" else 0.0
-    programs = microbenchmarks(suitable_scale(device_memory().bytes))
-    observations = observe(programs, TIMING_S, page_fault_s * allocator.maps_afresh(), progress)
+    programs = programs_for(needs, suitable_scale(device_memory().bytes))
+    observations = observe(programs, page_fault_s * allocator.maps_afresh(), deadline, progress)
+    timed = speeds_needed(*(each.cost for each in observations))
+    if deadline == inf:  # what didn't run now never will, and isn't worth trying again
+        timed |= needs
     kernels, machine, spread = fit_speeds(observations)
     calibration = Calibration(
         *_identity(),
@@ -94,6 +123,7 @@ def _measure(progress: Progress) -> tuple[Calibration, list["Observation"]]:
         fit_compiler(observations),
         spread,
         page_fault_s / mmap.PAGESIZE,
+        SPEEDS - timed,
     )
     _keep(calibration)
     return calibration, observations

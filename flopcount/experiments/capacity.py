@@ -120,7 +120,7 @@ def require_compiled_room(
 def _compiled_bytes(step: "Step") -> int | None:
     import jax
 
-    lowered = jax.jit(step.fn, donate_argnums=step.donate_argnums).lower(*step.abstract_args)
+    lowered = step.jitted().lower(*step.abstract_args)
     try:
         used = lowered.compile().memory_analysis()
     except jax.errors.JaxRuntimeError as error:  # a TPU's compiler refuses what won't fit

@@ -11,6 +11,7 @@ from flopcount.devices.catalogue import find_device
 from flopcount.experiments.calibration import LOCAL, local_calibration
 from flopcount.experiments.capacity import device_memory
 from flopcount.predict.constants import published_fit
+from flopcount.predict.local.calibration import speeds_needed
 from flopcount.predict.memory import USABLE_SHARE
 from flopcount.predict.speeds import check_precisions, seconds_on
 from flopcount.predict.uncertainty import Case, step_range
@@ -60,7 +61,7 @@ def estimate(cost: Cost, device: str) -> Estimate:
 
 
 def _local(cost: Cost) -> Estimate:
-    calibration = local_calibration(_announce)
+    calibration = local_calibration(_announce, speeds_needed(cost))
     step_s, memory = calibration.seconds(cost), cost.peak_memory_bytes
     low, high = calibration.range_s(step_s)
     assumptions = (*calibration.assumptions(cost), *_left_out(cost))

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from flopcount.core.cost import Cost
+from flopcount.devices.device import precision_of
 from flopcount.timing.subject import Subject, jitted
 from flopcount.timing.timer import Timing, time_interleaved
 
@@ -27,8 +28,13 @@ _LARGEST_ACCELERATOR_PROBE_BYTES = 2**31
 _SMALLEST_REPEATED_BYTES = {"cpu": 2**23}
 _SMALLEST_ACCELERATOR_REPEATED_BYTES = 2**29
 _MATMUL_SIDES = (512, 1024, 2048, 4096, 8192)
+# Each size costs seconds of autotuning, and only the largest outlasts the cost of a call.
+_ACCELERATOR_MATMUL_SIDES = (8192,)
+_PROBED_AS = {"bf16": "bfloat16", "fp16": "float16", "fp8": "float8_e4m3fn", "int8": "int8"}
+_EIGHT_BIT_RESULTS = {"float8_e4m3fn": "bfloat16", "int8": "int32"}
 _LONG_ENOUGH_S = 8e-3
 _CACHE_MATTERS_S = 10e-3
+_DISTINCT_VALUES = 2**20 + 7
 _LANE = 256  # values; a round length vectorises and tiles without a remainder
 
 
@@ -86,8 +92,10 @@ def working_set_bytes(cost: Cost) -> int:
 def matmul_dtypes(cost: Cost) -> list[str]:
     """The types whose fastest product bounds a computation. A CPU may widen any to float32."""
     used = [dtype for dtype, part in cost.by_dtype().items() if part.matmul_flops]
-    probed = {dtype if dtype in ("bfloat16", "float16") else "float32" for dtype in used}
-    return sorted(probed | {"float32"} if used and jax.default_backend() == "cpu" else probed)
+    probed = {_PROBED_AS.get(precision_of(dtype), "float32") for dtype in used}
+    if used and jax.default_backend() == "cpu":  # whose 8-bit products are far slower than that
+        probed = probed - set(_EIGHT_BIT_RESULTS) | {"float32"}
+    return sorted(probed)
 
 
 def largest_probe_bytes() -> int:
@@ -117,9 +125,9 @@ def bandwidth_probes(working_set_bytes: int) -> list[Probe]:
 @cache
 def matmul_probe(dtype: str) -> Probe:
     """The first square product that is long enough to time. Zeros would flatter a GPU."""
-    for side in _MATMUL_SIDES:
-        matrix = _random_matrix(side, dtype)
-        probe = Probe(jitted(lambda a, b: a @ b, matrix, matrix), 2 * side**3)
+    for side in _MATMUL_SIDES if jax.default_backend() == "cpu" else _ACCELERATOR_MATMUL_SIDES:
+        matrix = random_operand((side, side), dtype)
+        probe = Probe(jitted(product, matrix, matrix), 2 * side**3)
         if min(probe.subject.run(1) for _ in range(3)) >= _LONG_ENOUGH_S:
             break
     return probe
@@ -131,9 +139,18 @@ def peak_flops_per_s(dtype: str) -> float:
     return _best_rate([probe], time_interleaved([probe.subject], max_time_s=0.3))
 
 
-def _random_matrix(side: int, dtype: str) -> jax.Array:
-    values = np.random.default_rng(0).random((side, side), np.float32) - 0.5
-    return jnp.asarray(values, dtype)
+def product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """``a @ b``, or in 8 bits ``a @ b.mT``: tensor cores take those along the rows alone."""
+    if result := _EIGHT_BIT_RESULTS.get(a.dtype.name):
+        return jnp.matmul(a, b.mT, preferred_element_type=result)
+    return a @ b
+
+
+def random_operand(shape: tuple[int, ...], dtype: str) -> jax.Array:
+    values = np.random.default_rng(0).random(_DISTINCT_VALUES, np.float32) - 0.5
+    scaled = values * 255 if dtype == "int8" else values
+    placed: jax.Array = jax.device_put(np.resize(scaled.astype(jnp.dtype(dtype)), shape))
+    return placed
 
 
 @cache

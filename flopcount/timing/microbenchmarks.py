@@ -36,7 +36,8 @@ class Scale(NamedTuple):
 
 
 def microbenchmarks(scale: Scale) -> list[Microbenchmark]:
-    groups = (_products, _convolutions, _streams, _irregular, _layers, _loops)
+    """Those that most predictions need come first, since a calibration may be cut short."""
+    groups = (_streams, _products, _convolutions, _layers, _irregular, _loops)
     return [each for group in groups for each in group(scale)]
 
 

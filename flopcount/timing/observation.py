@@ -1,7 +1,8 @@
 """Counting, compiling and timing the microbenchmarks."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from math import log2
 from time import perf_counter
@@ -9,16 +10,23 @@ from time import perf_counter
 import jax
 import numpy as np
 
+from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountWarning
 from flopcount.core.rows import Progress
+from flopcount.predict.local.calibration import speeds_needed
 from flopcount.predict.local.fitting import Observation
 from flopcount.timing import ceilings
+from flopcount.timing.compiling import Lowering, compile_together, lower
 from flopcount.timing.microbenchmarks import Microbenchmark, Scale, microbenchmarks
 from flopcount.timing.sampling import Series, page_faults
-from flopcount.timing.subject import Subject, jitted
+from flopcount.timing.subject import Subject, precompiled
 from flopcount.timing.timer import time_interleaved
 from flopcount.trace.counter import count
 
+SECONDS_A_PROGRAM = 0.18
+
+_ALWAYS_TIMED = frozenset({"product", "elementwise", "reduction", "movement"})
+_FEWEST_PROGRAMS = 16  # the streams and some products
 _UNSCALED_FLOPS_PER_S = 2e11
 _MOST_ROWS, _MOST_WIDTH = 8, 4
 _DISTINCT_VALUES = 2**20 + 7
@@ -36,39 +44,68 @@ def suitable_scale(memory_bytes: int | None) -> Scale:
 
 
 def observe(
-    programs: Sequence[Microbenchmark], timing_s: float, page_fault_s: float, progress: Progress
+    programs: Mapping[Microbenchmark, Cost],
+    page_fault_s: float,
+    deadline: float,
+    progress: Progress,
 ) -> list[Observation]:
-    """They take turns, so that a change in the machine's speed falls on all alike.
+    """Those that compile before ``perf_counter()`` reaches ``deadline``, with time left to run.
 
-    Page faults are taken out of their times, so that these hold whatever the allocator does.
+    They take turns, so that a change in the machine's speed falls on all alike. Page faults are
+    taken out of their times, so that these hold whatever the allocator does.
     """
     total = 2 * len(programs)
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        subjects = _compile(programs, lambda doing, done, _: progress(doing, done, total))
-        start = perf_counter()
+    in_time = (
+        program
+        for done, program in enumerate(programs)
+        if done < _FEWEST_PROGRAMS or perf_counter() + done * SECONDS_A_PROGRAM < deadline
+    )
+    subjects = _compile(
+        in_time, lambda done: progress("Calibrating: compiling microbenchmarks", done, total)
+    )
+    start, timing_s = perf_counter(), SECONDS_A_PROGRAM * len(subjects)
 
-        def never_enough(series: Sequence[Series]) -> bool:
-            share = min((perf_counter() - start) / timing_s, 1)
-            progress("Calibrating: timing microbenchmarks", int(total * (1 + share) / 2), total)
-            return False
+    def never_enough(series: Sequence[Series]) -> bool:
+        share = min((perf_counter() - start) / timing_s, 1)
+        progress("Calibrating: timing microbenchmarks", int(total * (1 + share) / 2), total)
+        return False
 
-        turns = [ceilings.settled(subject) for subject in subjects.values()]
-        timings = time_interleaved(turns, timing_s, never_enough)
-        return [
-            Observation(
-                program.name,
-                count(program.fn, *program.args),
-                _without_paging(subject, timing.median_s, page_fault_s),
-                subject.compile_s,
-            )
-            for (program, subject), timing in zip(subjects.items(), timings, strict=True)
-        ]
+    turns = [ceilings.settled(subject) for subject in subjects.values()]
+    timings = time_interleaved(turns, timing_s, never_enough)
+    return [
+        Observation(
+            program.name,
+            programs[program],
+            _without_paging(subject, timing.median_s, page_fault_s),
+            subject.compile_s,
+        )
+        for (program, subject), timing in zip(subjects.items(), timings, strict=True)
+    ]
+
+
+def programs_for(needs: frozenset[str], scale: Scale) -> dict[Microbenchmark, Cost]:
+    """The microbenchmarks that give the speeds needed and few others, with their costs.
+
+    Every program has streams in it, and every fit starts from a plain product. A kernel that is
+    only ever timed amid others brings those with it.
+    """
+    costs = {}
+    for program in microbenchmarks(scale):
+        with _trying(program):
+            costs[program] = count(program.fn, *program.args)
+    uses = {program: speeds_needed(cost) for program, cost in costs.items()}
+    wanted = needs | _ALWAYS_TIMED
+    for need in sorted(needs):
+        having = [used for used in uses.values() if need in used]
+        wanted |= min(having, key=lambda used: len(used - wanted), default=frozenset())
+    return {program: cost for program, cost in costs.items() if uses[program] <= wanted}
 
 
 def _compile(
-    programs: Sequence[Microbenchmark], progress: Progress
+    programs: Iterable[Microbenchmark], tell: Callable[[int], None]
 ) -> dict[Microbenchmark, Subject]:
     values = np.random.default_rng(0).uniform(-0.1, 0.1, _DISTINCT_VALUES).astype(np.float32)
+    lowered: list[Microbenchmark] = []
 
     @cache
     def array(position: int, like: jax.ShapeDtypeStruct) -> jax.Array:
@@ -76,17 +113,33 @@ def _compile(
         placed: jax.Array = jax.device_put(np.resize(values.astype(like.dtype), like.shape))
         return placed
 
+    def lowerings() -> Iterator[Lowering]:
+        for program in programs:
+            tell(len(lowered))
+            with _trying(program):
+                lowering = lower(jax.jit(program.fn), program.args)
+                lowered.append(program)
+            if program in lowered:
+                yield lowering
+
     subjects = {}
-    for done, program in enumerate(programs):
-        progress("Calibrating: compiling microbenchmarks", done, len(programs))
-        try:
+    # None runs until all are compiled, as it would disturb the autotuning of the others.
+    for future, program in zip(list(compile_together(lowerings())), lowered, strict=True):
+        with _trying(program):
             args = [array(*each) for each in enumerate(program.args)]
-            subjects[program] = jitted(program.fn, *args)
-        except (jax.errors.JaxRuntimeError, NotImplementedError) as error:
-            reason = str(error).partition("\n")[0]
-            message = f"calibrating without {program.name}, which doesn't run here: {reason}"
-            warnings.warn(message, FlopcountWarning, stacklevel=2)
+            subjects[program] = precompiled(future.result(), *args)
     return subjects
+
+
+@contextmanager
+def _trying(program: Microbenchmark) -> Iterator[None]:
+    try:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            yield
+    except (jax.errors.JaxRuntimeError, NotImplementedError) as error:
+        reason = str(error).partition("\n")[0]
+        message = f"calibrating without {program.name}, which doesn't run here: {reason}"
+        warnings.warn(message, FlopcountWarning, stacklevel=2)
 
 
 def _without_paging(subject: Subject, seconds: float, page_fault_s: float) -> float:

@@ -14,7 +14,6 @@ import jax
 from flopcount.timing.statistics import FEWEST_SAMPLES
 from flopcount.timing.subject import Subject
 
-_SHORTEST_SAMPLE_S = 1e-3  # shorter calls are timed in groups
 _WARM_UP_SHARE = 0.2  # of the time allowed
 _STILL_FALLING = 0.95
 _LEVEL_SAMPLES = 3
@@ -63,14 +62,14 @@ def _warm_up(subject: Subject, max_time_s: float) -> int:
     in_time = _countdown(max_time_s)
     best, level = _seconds_a_call(subject, 1), 0
     while level < _LEVEL_SAMPLES and in_time():
-        latest = _seconds_a_call(subject, _calls_per_sample(best))
+        latest = _seconds_a_call(subject, _calls_per_sample(subject, best))
         level = 0 if latest < _STILL_FALLING * best else level + 1
         best = min(best, latest)
-    return _calls_per_sample(best)
+    return _calls_per_sample(subject, best)
 
 
-def _calls_per_sample(call_s: float) -> int:
-    return ceil(_SHORTEST_SAMPLE_S / max(call_s, 1e-7))
+def _calls_per_sample(subject: Subject, call_s: float) -> int:
+    return ceil(subject.shortest_sample_s / max(call_s, 1e-7))
 
 
 def _seconds_a_call(subject: Subject, calls: int) -> float:

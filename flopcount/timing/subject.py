@@ -11,8 +11,11 @@ import numpy as np
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label, host_label
+from flopcount.timing.compiling import Executable, compile_now, lower
 from flopcount.timing.donation import Recycler
 from flopcount.trace.counter import count_quietly
+
+_SHORTEST_LOOP_S = 0.1  # beside which starting its first step, with the device idle, is nothing
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Subject:
     device: str
     compile_s: float = 0.0  # tracing and lowering included
     compiled: jax.stages.Compiled | None = None
+    shortest_sample_s: float = 1e-3  # shorter calls are timed in groups
 
 
 def plain(fn: Callable[..., object], *args: object) -> Subject:
@@ -54,14 +58,39 @@ def jitted(
     args = jax.block_until_ready(jax.tree.map(_on_device, args))
     if donated or not isinstance(fn, jax.stages.Wrapped):
         fn, args = _jit_over_arrays(fn, args, donated)
+    return _waited_for(fn, compile_now(lower(fn, args)), args, consume)
 
-    start = perf_counter()
-    lowered = fn.lower(*args)
-    compiled = lowered.compile()
-    compile_s = perf_counter() - start
 
-    donates = any(info.donated for info in jax.tree.leaves(lowered.args_info))
-    recycler = Recycler(args, protect=donates and not consume)
+def precompiled(executable: Executable, *args: Any) -> Subject:
+    """The same, for a program that is compiled already. It consumes what it is donated."""
+    placed = jax.block_until_ready(jax.tree.map(_on_device, args))
+    return _waited_for(executable.compiled, executable, placed, consume=True)
+
+
+def training_loop(executable: Executable, state: Any, *others: Any) -> Subject:
+    """``state, loss = step(state, *others)`` over and over, waiting only for the last.
+
+    That is how training runs: the host starts a step while the device works on the one before.
+    Waiting for each would add the host's time, which for a short step on a GPU is much of it.
+    """
+    step = executable.compiled
+
+    def run(calls: int) -> float:
+        nonlocal state
+        start = perf_counter()
+        for _ in range(calls):
+            state, loss = step(state, *others)
+        jax.block_until_ready((state, loss))
+        return perf_counter() - start
+
+    run(1)
+    return Subject(run, _device_of(state), executable.compile_s, step, _SHORTEST_LOOP_S)
+
+
+def _waited_for(
+    fn: Callable[..., Any], executable: Executable, args: tuple[Any, ...], consume: bool
+) -> Subject:
+    recycler = Recycler(args, protect=executable.donates and not consume)
     # The first call shows which buffers are given up, and so belongs to no timing.
     outputs = jax.block_until_ready(fn(*recycler.args))
     device = _device_of(outputs)
@@ -73,12 +102,12 @@ def jitted(
             start = perf_counter()
             outputs = jax.block_until_ready(fn(*recycler.args))
             elapsed += perf_counter() - start
-            if donates:
+            if executable.donates:
                 recycler.recycle(outputs)
             del outputs  # or two sets would be alive during the next call
         return elapsed
 
-    return Subject(run, device, compile_s, compiled)
+    return Subject(run, device, executable.compile_s, executable.compiled)
 
 
 def count_as_timed(

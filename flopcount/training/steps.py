@@ -28,6 +28,9 @@ class Step:
     make_args: Callable[..., tuple[Any, ...]]
     donate_argnums: tuple[int, ...] = ()
 
+    def jitted(self) -> jax.stages.Wrapped:
+        return jax.jit(self.fn, donate_argnums=self.donate_argnums)
+
 
 def build_step(
     model: Model, workload: Workload, mesh: Mesh | None = None, platform: str | None = None

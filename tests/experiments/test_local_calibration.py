@@ -15,6 +15,7 @@ from flopcount.experiments import calibration, plan
 from flopcount.experiments.calibration import local_calibration
 from flopcount.experiments.freezeout import cross_check
 from flopcount.predict.local import cache
+from flopcount.predict.local.calibration import SPEEDS
 from flopcount.timing import allocator, microbenchmarks, observation
 
 # Of a 1000³ product under the speeds in conftest.py: the call, arithmetic, traffic and launch.
@@ -36,13 +37,13 @@ def file(tmp_path, monkeypatch, made_up_calibration):
 
 @pytest.fixture
 def measurements(file, monkeypatch, made_up_calibration):
-    """Stands in for measuring, and lists the times that it was needed."""
+    """Stands in for measuring, and lists what was needed each time."""
     made = []
 
-    def measure(progress):
-        made.append(progress)
-        calibration._keep(made_up_calibration)
-        return made_up_calibration, []
+    def measure(progress, needs):
+        made.append(needs)
+        calibration._keep(measured := replace(made_up_calibration, untimed=SPEEDS - needs))
+        return measured, []
 
     monkeypatch.setattr(calibration, "_measure", measure)
     return made
@@ -54,11 +55,11 @@ def test_the_real_thing_scaled_down(file, monkeypatch, cli, tmp_path):
 
     small = microbenchmarks.microbenchmarks(microbenchmarks.Scale(1 / 4, 1 / 4))
     few = [*small[::6], small[0]._replace(name="oddity", fn=unsupported, args=small[0].args[:1])]
-    monkeypatch.setattr(microbenchmarks, "microbenchmarks", lambda scale: few)
+    monkeypatch.setattr(observation, "microbenchmarks", lambda scale: few)
     monkeypatch.setattr(observation, "suitable_scale", lambda memory_bytes: None)
-    monkeypatch.setattr(calibration, "TIMING_S", 0.2)
+    monkeypatch.setattr(observation, "SECONDS_A_PROGRAM", 0.01)
 
-    outcome = cli("calibrate", "--save", saved := tmp_path / "saved.jsonl")
+    outcome = cli("calibrate", "--max-time", "10m", "--save", saved := tmp_path / "saved.jsonl")
     assert outcome.status == 0
     assert "without oddity, which doesn't run here: no such kernel" in outcome.err
     assert "filter gradient" in outcome.out
@@ -68,9 +69,11 @@ def test_the_real_thing_scaled_down(file, monkeypatch, cli, tmp_path):
     assert 1e6 < row["peak_bytes_per_s"] < 1e13
     assert [each["name"] for each in row["microbenchmarks"]] == [each.name for each in few[:-1]]
 
+    assert "sort" in row["untimed"]
     cost = flopcount.count(few[0].fn, *few[0].args)
-    assert local_calibration().seconds(cost) == pytest.approx(row["microbenchmarks"][0]["fitted_s"])
-    assert 1e-3 < local_calibration().compile_seconds(cost) < 60
+    kept = calibration.kept_calibration()
+    assert kept.seconds(cost) == pytest.approx(row["microbenchmarks"][0]["fitted_s"])
+    assert 1e-3 < kept.compile_seconds(cost) < 60
 
 
 def test_it_is_measured_once_for_each_version_of_jax(
@@ -81,6 +84,37 @@ def test_it_is_measured_once_for_each_version_of_jax(
     monkeypatch.setattr(jax, "__version__", "99.0")
     local_calibration()
     assert len(measurements) == 2
+
+
+def test_a_measurement_waits_only_for_the_speeds_that_it_needs(measurements, rows):
+    matrix, once = ("--arg", "f32[64,64]"), ("--max-time", 0)
+    rows("bench", "jax.numpy:matmul", *matrix, *matrix, *once)
+    rows("bench", "jax.numpy:matmul", *matrix, *matrix, *once)
+    assert measurements == [{"product"}]
+    rows("bench", "jax.numpy:sort", *matrix, *once)
+    assert measurements == [{"product"}, SPEEDS]
+
+
+@pytest.mark.parametrize("format_", ["table", "html"])
+def test_no_calibrate_measures_without_a_prediction(measurements, cli, rows, monkeypatch, format_):
+    monkeypatch.setattr(cross_check, "_SECONDS_A_STAGE", 0)
+    study = ("freezeout", "mlp", "--scale", "cubic", "--batch", 8, "--measure", "--no-calibrate")
+    timing = ("bench", "mlp", "--batch", 8, "--max-time", 0, "--no-calibrate")
+    assert rows(*study)[0]["saving_predicted"] is rows(*timing)[0]["predicted_s"] is None
+    assert cli(*study, "--format", format_).status == cli(*timing, "--format", format_).status == 0
+    assert measurements == []
+
+
+def test_only_the_microbenchmarks_that_are_needed_are_chosen():
+    scale = microbenchmarks.Scale(1 / 4, 1 / 4)
+
+    def primitives(*needs):
+        costs = observation.programs_for(frozenset(needs), scale).values()
+        return {op.primitive for cost in costs for op in cost.ops}
+
+    assert "dot_general" in primitives()
+    assert not {"sort", "conv_general_dilated"} & primitives()
+    assert "sort" in primitives("sort")
 
 
 def test_devices_have_files_of_their_own(file):
@@ -106,13 +140,13 @@ def test_devices_have_files_of_their_own(file):
         (lambda text: text.replace("2e-05", "NaN"), "is damaged"),
         (lambda text: text.replace("2e-05", "-1"), "is damaged"),
         (lambda text: text.replace("2e-05", '"fast"'), "is damaged"),
-        (lambda text: text.replace('"schema": 1', '"schema": 2'), "format of a newer flopcount"),
+        (lambda text: text.replace('"schema": 2', '"schema": 3'), "format of a newer flopcount"),
     ],
 )
 def test_a_bad_file_is_replaced(file, measurements, made_up_calibration, damage, message):
     cache.store(made_up_calibration)
     file.write_text(damage(file.read_text()))
-    with pytest.warns(FlopcountWarning, match=f"{message}; calibrating again"):
+    with pytest.warns(FlopcountWarning, match=f"{message}; the next calibration replaces it"):
         assert local_calibration() == made_up_calibration
     assert local_calibration() == made_up_calibration
     assert len(measurements) == 1

@@ -23,6 +23,14 @@ def test_a_calibration_in_format_1(monkeypatch, made_up_calibration):
     assert cache.load("Made-up device", "0.10.2") == expected
 
 
+def test_a_calibration_in_format_2(monkeypatch, made_up_calibration):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(HERE / "cache"))
+    expected = replace(
+        made_up_calibration, device="Partial", jax_version="0.10.2", untimed={"sort", "fp16"}
+    )
+    assert cache.load("Partial", "0.10.2") == expected
+
+
 def test_a_run_in_format_1_resumes_in_its_own_folder(rows, tmp_path):
     runs = shutil.copytree(HERE / "runs", tmp_path / "runs")
     (folder,) = runs.iterdir()

@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 from flopcount.core.cost import Cost
 from flopcount.core.rows import Row
 from flopcount.data.dataset import Dataset
+from flopcount.timing.compiling import Lowering
 from flopcount.timing.subject import count_as_timed
 
 
@@ -24,6 +25,7 @@ class Request:
     mesh: Mesh | None = None
     by_scope: bool = False
     max_time_s: float = 1.0  # for each row
+    calibrate: bool = True  # if a prediction needs it
 
     @property
     def data_name(self) -> str | None:
@@ -51,6 +53,7 @@ class Job:
     donate_argnums: tuple[int, ...] = ()
     closed_form: tuple[int, int] | None = None  # FLOPs and bytes that stand in for the traced ones
     extras: Callable[[float], Row] = lambda max_time_s: {}  # further measurements of its own
+    lower: Callable[[], Lowering] | None = None  # if it is slow to compile, and can be done ahead
 
     @property
     def label(self) -> str:

@@ -9,17 +9,18 @@ from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountError
 from flopcount.core.layer_counts import layer_counts
-from flopcount.core.rows import Row
+from flopcount.core.rows import Progress, Row
 from flopcount.devices.catalogue import recognise
 from flopcount.experiments.bench.job import Inputs, Job, Request
 from flopcount.experiments.bench.layer_names import with_layer_names
 from flopcount.experiments.bench.scopes import scope_rows, untraced
-from flopcount.experiments.calibration import Calibration
+from flopcount.experiments.local_prediction import predict_here
 from flopcount.experiments.user_code import running
 from flopcount.timing import ceilings
 from flopcount.timing.ceilings import Ceilings
+from flopcount.timing.compiling import Executable
 from flopcount.timing.profile import record
-from flopcount.timing.subject import Subject, jitted, plain
+from flopcount.timing.subject import Subject, jitted, plain, precompiled
 from flopcount.timing.timer import Timing, time_interleaved
 
 _MOST_BELIEVABLE = 1.15  # of the roofline
@@ -27,12 +28,16 @@ _TRANSFER_SHARE = 0.1  # of the time allowed
 _PROFILED_S, _PROFILED_CALLS = 0.3, (2, 20)
 
 
-def measure_job(job: Job, request: Request, calibration: Calibration) -> Row:
+def measure_job(job: Job, request: Request, ahead: Executable | None, progress: Progress) -> Row:
     with running(job.name):
         cost, inputs = job.count(), job.inputs()
         # A user's arguments serve every batch size, so they must outlive donation.
         spare = job.kind != "function"
-        subject = jitted(job.fn, *inputs.args, donate_argnums=job.donate_argnums, consume=spare)
+        subject = (
+            precompiled(ahead, *inputs.args)
+            if ahead
+            else jitted(job.fn, *inputs.args, donate_argnums=job.donate_argnums, consume=spare)
+        )
         flops, traffic = job.closed_form or (cost.flops, cost.bytes)
         working_set = traffic if job.closed_form else ceilings.working_set_bytes(cost)
         timing, limits = ceilings.time_against_ceilings(
@@ -47,9 +52,9 @@ def measure_job(job: Job, request: Request, calibration: Calibration) -> Row:
             {"transfer_s": _transfer_s(inputs.from_host, request.max_time_s)},
             _profiled(_to_profile(job, inputs, subject, request), timing, cost, request.by_scope),
             job.extras(request.max_time_s),
-            _predicted(cost, calibration),
-            {"assumptions": job.assumptions},
         ]
+    del subject, inputs  # a calibration may need their memory
+    parts += [_predicted(cost, request, progress), {"assumptions": job.assumptions}]
     return _merged(parts, job.label)
 
 
@@ -106,10 +111,11 @@ def _counted(cost: Cost, flops: int, traffic: int, traced_apart: bool) -> Row:
     }
 
 
-def _predicted(cost: Cost, calibration: Calibration) -> Row:
-    if cost.unknown or cost.collective_bytes:  # work that the calibration knows nothing of
+def _predicted(cost: Cost, request: Request, progress: Progress) -> Row:
+    if cost.unknown or cost.collective_bytes:  # work that the time model knows nothing of
         return {"predicted_s": None}
-    return {"predicted_s": calibration.seconds(cost), "assumptions": calibration.assumptions(cost)}
+    (seconds,), assumptions = predict_here([cost], request.calibrate, progress)
+    return {"predicted_s": seconds, "assumptions": assumptions}
 
 
 def _against_ceilings(seconds: float, flops: int, traffic: int, limits: Ceilings) -> Row:

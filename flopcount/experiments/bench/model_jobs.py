@@ -13,6 +13,7 @@ from flopcount.experiments.capacity import (
     require_step_room,
 )
 from flopcount.experiments.cluster import describe_mesh, mesh_assumptions
+from flopcount.timing.compiling import lower
 from flopcount.training.steps import build_step
 from flopcount.zoo.spec import Model
 
@@ -78,4 +79,5 @@ def model_job(model: Model, batch: int, request: Request) -> Job:
         },
         mesh_assumptions(request.mesh),
         donate_argnums=step.donate_argnums,
+        lower=lambda: lower(step.jitted(), step.abstract_args),
     )

@@ -1,6 +1,6 @@
 """Timing real training steps at several freeze stages, and weighting them by the schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import jax
@@ -10,16 +10,20 @@ from flopcount.analytic.freeze_groups import fewest_stages, grouped_cost
 from flopcount.analytic.freezeout import Schedule, speedup, stage_flops
 from flopcount.analytic.model_cost import count_params
 from flopcount.core.cost import Cost
+from flopcount.core.errors import FlopcountError
 from flopcount.core.rows import Progress, Row
 from flopcount.data.dataset import Split
 from flopcount.experiments.batches import sample_batch
-from flopcount.experiments.calibration import local_calibration
 from flopcount.experiments.capacity import require_step_room
 from flopcount.experiments.freezeout.sampling import StageSample
 from flopcount.experiments.freezeout.study import Study
+from flopcount.experiments.local_prediction import predict_here
 from flopcount.timing.allocator import KEPT_MEMORY
+from flopcount.timing.compiling import Lowering, compile_together, lower
+from flopcount.timing.executables import compile_or_load
+from flopcount.timing.profile import record
 from flopcount.timing.sampling import Series
-from flopcount.timing.subject import Subject, jitted
+from flopcount.timing.subject import Subject, training_loop
 from flopcount.timing.timer import time_interleaved
 from flopcount.trace.counter import count
 from flopcount.training.steps import build_step
@@ -29,6 +33,7 @@ _SECONDS_A_STAGE, _MOST_SECONDS = 14, 120
 _TIGHT = 0.02  # the width of the saving's interval at which timing stops early
 _FEWEST_ROUNDS_FOR_TIGHT = 12
 _KEPT_BY_GROUPS = 0.9
+_PROFILED_STEPS = 4
 
 
 def cross_check(
@@ -45,9 +50,6 @@ def cross_check(
     other_stages = (len(sample.stages) - 1) * 3 * 4 * count_params(model)
     require_step_room(model, study.workload, besides=other_stages)
     subjects, stages, costs = _compile(model, study, sample.stages, split, progress)
-    calibration = local_calibration(progress)
-    for stage, cost in zip(stages, costs, strict=True):
-        stage["predicted_s"] = calibration.seconds(cost)
 
     max_time_s = min(_SECONDS_A_STAGE * len(subjects), _MOST_SECONDS)
     widest = min(schedules, key=lambda schedule: schedule.freeze_times(2)[0])
@@ -67,13 +69,18 @@ def cross_check(
     warnings = [
         f"timing {model.name}: {text}" for text in timings[0].warnings or timings[-1].warnings
     ]
-    for stage, timing in zip(stages, timings, strict=True):
-        stage |= {"step_s": timing.median_s, "ci_s": timing.ci_s}
+    for stage, subject, timing in zip(stages, subjects, timings, strict=True):
+        stage |= {"step_s": timing.median_s, "ci_s": timing.ci_s, **_on_device(subject)}
         if stage["flops_traced"] != stage["flops_analytic"]:
             warnings.append(
                 f"with {stage['frozen']} layers frozen, the step that was timed doesn't have the "
                 "FLOPs that were counted; this is a fault in flopcount"
             )
+
+    subjects.clear()  # a calibration may need their memory
+    predicted_s, assumptions = predict_here(costs, study.calibrate, progress)
+    for stage, seconds in zip(stages, predicted_s, strict=True):
+        stage["predicted_s"] = seconds
 
     shared = {
         "device": timings[0].device,
@@ -81,7 +88,7 @@ def cross_check(
         "rounds": len(timings[0].samples_s),
         "warnings": warnings,
         "assumptions": [
-            *calibration.assumptions(costs[0]),
+            *assumptions,
             *([KEPT_MEMORY] if kept_memory and jax.default_backend() == "cpu" else []),
         ],
     }
@@ -97,13 +104,24 @@ def _compile(
     size = study.workload.batch
     batch = split and sample_batch(split, model, size)
     analytic = stage_flops(model, study.workload)
+    steps = [build_step(model, replace(study.workload, frozen=frozen)) for frozen in frozen_counts]
+
+    def lowerings(places: range) -> Iterator[Lowering]:
+        for place in places:
+            doing = f"Compiling {model.name} with {frozen_counts[place]} layers frozen"
+            progress(doing, place, len(steps))
+            yield lower(steps[place].jitted(), steps[place].abstract_args)
+
+    # As in a real run, the first stage does the autotuning, and the later ones reuse it.
+    waves = (range(1), range(1, len(steps)))
+    executables = [
+        future.result()
+        for wave in waves
+        for future in compile_together(lowerings(wave), compile_or_load)
+    ]
     subjects, stages, costs = [], [], []
-    for done, frozen in enumerate(frozen_counts):
-        progress(f"Compiling {model.name} with {frozen} layers frozen", done, len(frozen_counts))
-        step = build_step(model, replace(study.workload, frozen=frozen))
-        subject = jitted(
-            step.fn, *step.make_args(batch), donate_argnums=step.donate_argnums, consume=True
-        )
+    for frozen, step, executable in zip(frozen_counts, steps, executables, strict=True):
+        subject = training_loop(executable, *step.make_args(batch))
         traced = count(step.fn, *step.abstract_args)  # afterwards, or compile_s would miss tracing
         per_sample, rest = divmod(traced.matmul_flops, size)
         xla = _xla_flops(subject)
@@ -120,6 +138,20 @@ def _compile(
             }
         )
     return subjects, stages, costs
+
+
+def _on_device(subject: Subject) -> Row:
+    """What the profiler saw of a step on an accelerator."""
+    try:
+        timelines = [] if jax.default_backend() == "cpu" else record(subject, _PROFILED_STEPS)
+    except FlopcountError:  # another profiler is at work
+        timelines = []
+    if not timelines:
+        return {"device_s": None, "launches": None}
+    return {
+        "device_s": timelines[0].busy_s / _PROFILED_STEPS,
+        "launches": round(len(timelines[0].ops) / _PROFILED_STEPS),
+    }
 
 
 def _xla_flops(subject: Subject) -> float | None:
@@ -151,9 +183,11 @@ def _savings(
     reached = sorted({0, *(stage for stage in every if shares[stage] > 0)})
     groups = fewest_stages(relative, shares, _KEPT_BY_GROUPS)
     lost_to_groups = grouped_cost(relative, shares, groups) - grouped_cost(relative, shares, every)
-    predicted_s = sample.fill([stage["predicted_s"] for stage in stages])
+    predicted_s = [stage["predicted_s"] for stage in stages]
     return {
-        "saving_predicted": schedule.saving(predicted_s),
+        "saving_predicted": None
+        if None in predicted_s
+        else schedule.saving(sample.fill(predicted_s)),
         "saving_measured": saving,
         "saving_measured_ci": interval,
         "speedup_measured": speedup(saving),

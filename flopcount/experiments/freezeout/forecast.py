@@ -10,7 +10,7 @@ from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.rows import Progress, Row
 from flopcount.devices.catalogue import find_device
-from flopcount.experiments.calibration import LOCAL, local_calibration
+from flopcount.experiments.calibration import LOCAL
 from flopcount.experiments.capacity import device_memory
 from flopcount.experiments.freezeout.study import Study
 from flopcount.predict.constants import published_fit
@@ -90,6 +90,5 @@ def _listed(model: Model, study: Study, unfrozen: Cost) -> _Outlook:
 def _here(model: Model, study: Study, progress: Progress) -> _Outlook:
     from flopcount.experiments.freezeout.local_forecast import local_stage_seconds
 
-    calibration = local_calibration(progress)
-    step_s, assumptions = local_stage_seconds(model, study.workload, calibration, progress)
+    step_s, calibration, assumptions = local_stage_seconds(model, study.workload, progress)
     return _Outlook(calibration.device, step_s, device_memory().bytes, study.price, assumptions)

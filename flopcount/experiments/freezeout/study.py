@@ -40,6 +40,7 @@ class Study:
     device: str | None  # to predict for
     price: float | None
     measure: bool
+    calibrate: bool  # if the prediction beside a measurement needs it
     stages: int | None  # how many to time; None for all
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -97,6 +98,7 @@ class _Sides:
     max_time_s: float
     comparisons: int
     timed: bool = False
+    _on_cpu: bool = False  # as far as is known
     _borrowed: set[Path] = field(default_factory=set)
 
     def trial(self, job: _Job) -> Trial:
@@ -119,10 +121,16 @@ class _Sides:
 
     def _load(self, job: _Job) -> tuple[Row, Row]:
         old_target, borrowed = self._at_revision(job.target)
-        for worker, target in ((self.base, old_target), (self.new, job.target)):
-            worker.send("load", target=target, options=job.options, name=job.member)
+        load = partial(Worker.send, method="load", options=job.options, name=job.member)
+        load(self.new, target=job.target)
+        # A GPU's compiler picks kernels by timing them, so two at once would spoil both choices.
+        if together := self._on_cpu:
+            load(self.base, target=old_target)
         after = self.new.receive()
+        self._on_cpu = after["device"].startswith("CPU")
         provenance.refuse_installed_copies(after["modules"], self.repository)
+        if not together:
+            load(self.base, target=old_target)
         try:
             before = self.base.receive()
         except InputError as error:

@@ -11,7 +11,7 @@ from flopcount.core.files import cache_dir, replacing
 from flopcount.predict.local.calibration import Calibration, Compiler, Kernel, Machine
 from flopcount.predict.local.kernel_kinds import KINDS
 
-SCHEMA = 1
+SCHEMA = 2  # 1 had no `untimed`, being always whole
 _MOST_BYTES = 2**20
 _SMALLEST, _LARGEST = 1e-30, 1e30  # so that no prediction overflows
 
@@ -29,6 +29,7 @@ def store(calibration: Calibration) -> None:
         "kernels": {kind: kernel._asdict() for kind, kernel in calibration.kernels.items()},
         "machine": calibration.machine._asdict(),
         "compiler": calibration.compiler._asdict(),
+        "untimed": sorted(calibration.untimed),
     }
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,6 +72,7 @@ def _from_record(record: Any, device: str, jax_version: str) -> Calibration:
         Compiler(**_positive(record["compiler"])),
         spread,
         paging,
+        frozenset(record.get("untimed", ())),
     )
 
 

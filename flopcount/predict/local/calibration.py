@@ -17,6 +17,16 @@ _LARGEST_REUSED_BYTES = 32 * 2**20
 # What programs unlike the microbenchmarks add to the half-width of the 80% range, in log time.
 _UNSEEN_SPREAD = 0.4
 _TIMED_PRECISIONS = ("fp32", "bf16", "fp16")
+_HALF_PRECISIONS = {"bfloat16": "bf16", "float16": "fp16"}
+
+SPEEDS = frozenset({*KINDS, *_HALF_PRECISIONS.values()})
+"""What a calibration can time: each kind of kernel, and products in each 16-bit type."""
+
+
+def speeds_needed(*costs: Cost) -> frozenset[str]:
+    ops = [op for cost in costs for op in cost.ops]
+    halves = {_HALF_PRECISIONS.get(op.dtype) for op in ops if op.matmul_flops}
+    return frozenset({*map(kind_of, ops), *filter(None, halves)})
 
 
 class Kernel(NamedTuple):
@@ -96,6 +106,10 @@ class Calibration:
     compiler: Compiler
     spread: float  # 80% of the microbenchmarks are this close to the fit, in log time
     paging_s_per_byte: float = 0.0  # of memory that is mapped afresh for a call
+    untimed: frozenset[str] = frozenset()  # of SPEEDS, those whose figures are only guesses
+
+    def covers(self, needs: frozenset[str]) -> bool:
+        return not needs & self.untimed
 
     def seconds(self, cost: Cost) -> float:
         """The predicted time of one call."""

@@ -37,6 +37,8 @@ def document(rows: Sequence[Row]) -> Document:
         "A kernel pays for its arithmetic, its traffic and its launch together, so none of the "
         "fitted rates is one that it reaches.",
     ]
+    if untimed := latest.get("untimed"):
+        notes.append(f"Left until a prediction needs them: {', '.join(untimed)}.")
     if latest["file"]:
         notes.append(f"The calibration is kept in {latest['file']}.")
     return Document(headline, tables, notes)

@@ -119,6 +119,8 @@ def _stages(row: Row) -> Table:
         Column("traced FLOPs", "flops_traced", units.whole),
         Column("XLA's FLOPs", "flops_xla", units.whole),
         Column("step", "step_s", units.duration),
+        Column("on device", "device_s", units.duration),
+        Column("launches", "launches", units.whole),
         Column("predicted", "predicted_s", units.duration),
         Column("compile", "compile_s", units.duration),
     ]
