@@ -60,7 +60,7 @@ RESULTS ?= accelerator.jsonl
 HAS_JAX = $(shell $(PYTHON) -c 'from importlib.util import find_spec; print("yes" if find_spec("jax") else "")')
 accelerator:
 	$(if $(HAS_JAX),$(PYTHON),$(or $(wildcard $(BIN)/python),$(error $(PYTHON) has no JAX; set PYTHON to one that does))) \
-		-m bench.accelerator --save $(RESULTS) $(PARTS)
+		-m bench.accelerator --save $(RESULTS) $(if $(LIMIT),--limit $(LIMIT)) $(PARTS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,6 @@
 """Everything worth measuring on a borrowed accelerator, in one command and one file.
 
-    python3 -m bench.accelerator [--save FILE.jsonl] [PART...]
+    python3 -m bench.accelerator [--save FILE.jsonl] [--limit TIME] [PART...]
 
 It runs from the source tree and installs nothing. Each part is a process of its own that appends
 its records as they come, so one that crashes or hangs loses nothing else.
@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from flopcount.cli import values
 from flopcount.cli.main import BAD_INPUT
 from flopcount.core.errors import FlopcountError
 from flopcount.core.names import choose
@@ -23,34 +24,31 @@ from flopcount.results.environment import describe_environment
 from flopcount.results.result import Result
 from flopcount.results.store import append, check_appendable
 
-LIMIT_S = 465
+LIMIT_S = 580
 _GRACE_S = 5
+_WINDING_UP_S = 25  # for a part that watches the time itself: to finish compiling, and to fit
 _ROOT = Path(__file__).resolve().parent.parent
 
 
 class Part(NamedTuple):
     name: str
-    command: str  # a module and its arguments; it must take --save
+    command: str  # a module and its arguments, which may use {seconds}; it must take --save
     weight: float  # its claim on the time that is left; what it doesn't use passes to the next
-    xla_flags: str = ""
-    may_refuse: bool = False  # as one that needs several devices will, on a single one
+    may_refuse: bool = False  # as it will if it needs several devices, or PyTorch, in vain
 
 
-# Those that can lose least by being stopped early come last.
+# The main job comes first, and those that lose least by being stopped early come last. Only
+# `calibrate` calibrates: before it, predictions are from the data sheet, if there is one.
 PARTS = (
-    Part("checks", "bench.checks", 75),
-    Part("calibrate", "flopcount calibrate", 90),
-    Part("kernels", "flopcount bench kernels --batch 8192 --max-time 0.4", 80),
-    Part(
-        "layers",
-        "flopcount bench wrn-10-2 --batch 64 --by scope",
-        40,
-        # In a CUDA graph, the profiler can't tell which layer a library's kernel belongs to.
-        xla_flags="--xla_gpu_enable_command_buffer=",
-    ),
-    Part("collectives", "flopcount bench collectives --max-time 0.5", 20, may_refuse=True),
-    Part("densenet", "flopcount densenet --growth 12 --depth 40 --measure", 170),
-    Part("steps", "flopcount bench steps --max-time 1", 100),
+    Part("densenet", "flopcount densenet --growth 12 --measure --no-calibrate", 160),
+    Part("checks", "bench.checks", 45),
+    Part("matmuls", "bench.matmuls", 50),
+    Part("kernels", "flopcount bench kernels --batch 8192 --max-time 0.3 --no-calibrate", 50),
+    Part("layers", "flopcount bench wrn-10-2 --batch 64 --by scope --no-calibrate", 25),
+    Part("collectives", "flopcount bench collectives --max-time 0.5", 10, may_refuse=True),
+    Part("calibrate", "flopcount calibrate --max-time {seconds}", 65),
+    Part("steps", "flopcount bench steps --max-time 1 --no-calibrate", 85),
+    Part("pytorch", "bench.beside_pytorch", 90, may_refuse=True),
 )
 
 
@@ -61,7 +59,7 @@ def run_parts(parts: Sequence[Part], results: Path, limit_s: float = LIMIT_S) ->
     for index, part in enumerate(parts):
         start = time.monotonic()
         allowed_s = (deadline - start) * part.weight / sum(p.weight for p in parts[index:])
-        print(f"\n== {part.name}: {part.command} (at most {allowed_s:.0f} s)", flush=True)
+        print(f"\n== {part.name} (at most {allowed_s:.0f} s)", flush=True)
         problem = _run(part, results, allowed_s)
         detail = f"{problem or 'finished'} after {time.monotonic() - start:.0f} s"
         outcomes.append({"name": f"part {part.name}", "passed": not problem, "detail": detail})
@@ -72,9 +70,9 @@ def run_parts(parts: Sequence[Part], results: Path, limit_s: float = LIMIT_S) ->
 
 
 def _run(part: Part, results: Path, allowed_s: float) -> str | None:
-    command = [sys.executable, "-m", *part.command.split(), "--save", str(results.resolve())]
-    flags = f"{os.environ.get('XLA_FLAGS', '')} {part.xla_flags}".strip()
-    environment = os.environ | {"PYTHONUNBUFFERED": "1", "XLA_FLAGS": flags}
+    words = part.command.format(seconds=f"{max(allowed_s - _WINDING_UP_S, 1):.0f}s").split()
+    command = [sys.executable, "-m", *words, "--save", str(results.resolve())]
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, cwd=_ROOT, env=environment) as process:
         try:
             status = process.wait(max(allowed_s - _GRACE_S, allowed_s / 2))
@@ -94,11 +92,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(names)} (all)")
     parser.add_argument("--save", type=Path, default=Path("accelerator.jsonl"), metavar="FILE")
+    parser.add_argument("--limit", type=values.duration, default=LIMIT_S, metavar="TIME")
     args = parser.parse_args()
     try:
         chosen = [choose(name, names, "part") for name in args.parts] or names
         check_appendable(args.save)
-        return 0 if run_parts([part for part in PARTS if part.name in chosen], args.save) else 1
+        parts = [part for part in PARTS if part.name in chosen]
+        return 0 if run_parts(parts, args.save, args.limit) else 1
     except FlopcountError as error:
         parser.error(str(error))
     except KeyboardInterrupt:

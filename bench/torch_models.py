@@ -81,11 +81,12 @@ class Vit(nn.Module):
         return self.head(self.norm(self.blocks(x))[:, 0])
 
 
-def training_step(network, batch, image_size, optimizer):
+def training_step(network, batch, image_size, optimizer, device="cpu", transform=lambda fn: fn):
     """A function that runs one step on a fixed channels-last batch."""
-    network = network.to(memory_format=torch.channels_last)
-    images = torch.rand(batch, 3, image_size, image_size).to(memory_format=torch.channels_last)
-    labels = torch.randint(10, (batch,))
+    network = transform(network.to(device, memory_format=torch.channels_last))
+    images = torch.rand(batch, 3, image_size, image_size)
+    images = images.to(device, memory_format=torch.channels_last)
+    labels = torch.randint(10, (batch,), device=device)
     if optimizer == "sgd":
         update = torch.optim.SGD(network.parameters(), 1e-3, 0.9, weight_decay=1e-4, nesterov=True)
     else:
