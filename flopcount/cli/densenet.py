@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from flopcount.cli import freezeout_options, values
 from flopcount.core.rows import Progress, Row
-from flopcount.experiments.freezeout.study import densenets, freezeout_rows
+from flopcount.experiments.freezeout.rows import densenets, freezeout_rows
 
 EXAMPLE = "flopcount densenet --growth 12 --depth 40 --t0 0.5 0.8 --measure"
 
@@ -32,4 +32,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
     study = freezeout_options.study(args)
     models = densenets(args.growth or _USUAL_GROWTHS, args.depth, args.classes, study)
-    return freezeout_rows(models, study, progress)
+    return freezeout_rows(models, study, progress, freezeout_options.preview)

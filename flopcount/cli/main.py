@@ -19,7 +19,7 @@ from flopcount.core.version import __version__
 
 COMMANDS = {
     "densenet": "what FreezeOut saves on a DenseNet, counted and measured",
-    "freezeout": "what FreezeOut saves on any zoo model",
+    "freezeout": "what FreezeOut saves on any zoo model or loss function",
     "count": "FLOPs, bytes and memory of a model or any JAX function",
     "bench": "time kernels, models and your own functions against the machine's limit",
     "profile": "device time in a recorded profiler trace",
@@ -29,6 +29,7 @@ COMMANDS = {
     "plan": "predict time, memory and cost on any hardware",
     "compare": "gate on counts and timings, between saved runs or git revisions",
     "report": "turn saved records into one document",
+    "setup": "install the GPU or TPU compiler that --verify uses",
     "list": "the models, devices and kernels that flopcount knows",
 }
 _MODULES = {"list": "listing"}

@@ -84,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--verify",
         action="store_const",
         const=True,
-        help="compile the step for the TPU with libtpu, and show the compiler's memory figure",
+        help="compile the step for the device, which needn't be here, and show its memory",
     )
     target_options.add_arguments(parser)
     for title, flags in _FLAGS.items():

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from flopcount.analytic.model_cost import model_cost
+from flopcount.compilers.compiled import needed_bytes
 from flopcount.core import units
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label, host_memory_bytes
@@ -127,10 +128,7 @@ def _compiled_bytes(step: "Step") -> int | None:
         if "RESOURCE_EXHAUSTED" in str(error):
             return None
         raise
-    if used is None:
-        return None
-    new_outputs = used.output_size_in_bytes - used.alias_size_in_bytes
-    return int(used.argument_size_in_bytes + used.temp_size_in_bytes + new_outputs)
+    return None if used is None else needed_bytes(used)
 
 
 def largest_batch(most: int, acceptable: Callable[[int], bool]) -> int:

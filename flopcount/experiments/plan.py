@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from flopcount.compilers.topology import topology_of
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label
 from flopcount.core.names import fold
@@ -13,9 +14,9 @@ from flopcount.core.sheets.fields import located
 from flopcount.devices.catalogue import Catalogue, catalogue, find_device, recognise
 from flopcount.devices.device import Device
 from flopcount.experiments.calibration import LOCAL
+from flopcount.experiments.plan_check import as_compiled, verified
 from flopcount.experiments.plan_rows import plan_row, summary
 from flopcount.experiments.plan_targets import Targets
-from flopcount.experiments.tpu_check import as_compiled, topology, verified
 from flopcount.predict.constants import published_fit
 from flopcount.predict.job import Job
 from flopcount.predict.scenario import Scenario, read_scenarios
@@ -69,7 +70,7 @@ def _options(scenario: Scenario, targets: Targets, devices: Catalogue) -> list[O
         scenario = as_compiled(scenario, target) if scenario.verify else scenario
         found = options(_jobs(scenario, target, devices))
         if scenario.verify:
-            topology(found[0].plan)  # refuses what it has no name for
+            topology_of(found[0].plan.job.device, found[0].plan.devices)  # or a refusal
         return found
 
 

@@ -16,6 +16,7 @@ from flopcount.core.quantities import parse_count
 from flopcount.experiments.user_code import import_source, running
 
 _ARRAY = re.compile(r"\s*(\w+)\s*\[([^\[\]]*)\]\s*")
+_GIVE_INPUTS = "give each input like --arg 'f32[32,128]'"
 _SHORT_DTYPES = {
     "bf16": "bfloat16",
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
@@ -47,11 +48,13 @@ def is_function(text: str) -> bool:
     return named and not os.path.exists(text)  # noqa: PTH110 (never raises)
 
 
-def load_function(text: str, arg_specs: Sequence[str] = ()) -> FunctionTarget:
+def load_function(
+    text: str, arg_specs: Sequence[str] = (), expected: str | None = None
+) -> FunctionTarget:
     """The function that ``text`` names and its arguments.
 
     With ``arg_specs``, such as ``f32[32,128]``, the name is the function itself. Without, it takes
-    no arguments and returns ``(fn, args)``.
+    no arguments and returns ``(fn, args)``, which messages may call ``expected``.
     """
     found = _look_up(text)
     if arg_specs:
@@ -60,15 +63,15 @@ def load_function(text: str, arg_specs: Sequence[str] = ()) -> FunctionTarget:
             raise InputError(f"{text} can't take {len(args)} --arg: {problem}")
         return FunctionTarget(text, found, args)
     if problem := _why_not_callable(found, ()):
-        raise InputError(f"{text} is {problem}; give each input like --arg 'f32[32,128]'")
+        remedy = expected and f"name a function without arguments that returns {expected}"
+        raise InputError(f"{text} is {problem}; {remedy or _GIVE_INPUTS}")
     with running(text):
         built = found()
     match built:
         case (fn, tuple() | list() as inputs) if callable(fn):
             return FunctionTarget(text, fn, tuple(inputs))
-    raise InputError(
-        f"{text} must return (fn, args), with args a tuple; it returned {_described(built)}"
-    )
+    expected = expected or "(fn, args), with args a tuple"
+    raise InputError(f"{text} must return {expected}; it returned {_described(built)}")
 
 
 def materialise(args: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ from flopcount.timing.compiling import Executable, compile_now, lower
 from flopcount.timing.donation import Recycler
 from flopcount.trace.counter import count_quietly
 
+_TRACED = (jax.Array, jax.ShapeDtypeStruct, np.generic, float)
 _SHORTEST_LOOP_S = 0.1  # beside which starting its first step, with the device idle, is nothing
 
 
@@ -57,7 +58,7 @@ def jitted(
         raise InputError(f"donate_argnums is {donate_argnums}, but there are {len(args)} arguments")
     args = jax.block_until_ready(jax.tree.map(_on_device, args))
     if donated or not isinstance(fn, jax.stages.Wrapped):
-        fn, args = _jit_over_arrays(fn, args, donated)
+        fn, args = jit_over_arrays(fn, args, donated)
     return _waited_for(fn, compile_now(lower(fn, args)), args, consume)
 
 
@@ -133,13 +134,13 @@ def _on_device(leaf: Any) -> Any:
     return jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf
 
 
-def _jit_over_arrays(
+def jit_over_arrays(
     fn: Callable[..., Any], args: tuple[Any, ...], donated: tuple[int, ...]
 ) -> tuple[jax.stages.Wrapped, tuple[Any, ...]]:
     """``fn`` jitted as a function of the arrays alone, with None in the place of other leaves."""
     structure: Any  # JAX's stubs can't name a PyTreeDef
     leaves, structure = jax.tree.flatten(args)
-    dynamic = [isinstance(leaf, jax.Array | np.generic | float) for leaf in leaves]
+    dynamic = [isinstance(leaf, _TRACED) for leaf in leaves]
     static = [None if is_array else leaf for leaf, is_array in zip(leaves, dynamic, strict=True)]
     arrays = [leaf if is_array else None for leaf, is_array in zip(leaves, dynamic, strict=True)]
 

@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from flopcount.core.cost import Cost
@@ -57,6 +57,16 @@ def count_quietly(
     memory = _held_throughout(graph) + body.working_bytes
     notes = tuple(caveats.unknown), tuple(caveats.assumptions)
     return Cost(tuple(body.ops), memory, *notes, _allocations(graph, body.working_bytes)), doubts
+
+
+def count_each(
+    fn: Callable[..., Any], args: Sequence[Any], selections: Iterable[Sequence[bool]]
+) -> Iterator[Cost]:
+    """The operations that each selection of ``fn``'s results needs, from a single trace."""
+    jaxpr, _, walker, _ = labelled_graph(fn, args)
+    for wanted in selections:
+        graph = walker.flattener.flatten(jaxpr)
+        yield Cost(tuple(walker.price(graph, Context(), nested=False, wanted=wanted).ops))
 
 
 def _allocations(graph: Graph, working_bytes: int) -> tuple[int, ...]:

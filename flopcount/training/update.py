@@ -13,7 +13,7 @@ from flopcount.training.network import Batch, Network
 from flopcount.training.variables import Arrays, Weights
 
 # Each gives the direction of an update, and leaves its size to the layer's own rate.
-_OPTIMIZERS = {
+OPTIMIZERS = {
     "sgd": optax.chain(optax.add_decayed_weights(1e-4), optax.trace(0.9, nesterov=True)),
     "adamw": optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(1e-2)),
 }
@@ -50,7 +50,7 @@ class Trainer:
         for index, name in enumerate(layer.name for layer in network.model.layers):
             if name in params:
                 with jax.named_scope(name):
-                    direction, new_optimizer[name] = _OPTIMIZERS[self.optimizer].update(
+                    direction, new_optimizer[name] = OPTIMIZERS[self.optimizer].update(
                         gradients[name], state.optimizer[name], params[name]
                     )
                     new_params[name] = optax.tree.add_scale(params[name], -rates[index], direction)
@@ -59,7 +59,7 @@ class Trainer:
 
     def abstract_state(self) -> State:
         weights = self.network.abstract_weights()
-        init = _OPTIMIZERS[self.optimizer].init
+        init = OPTIMIZERS[self.optimizer].init
         optimizer = jax.eval_shape(lambda p: {name: init(p[name]) for name in p}, weights.params)
         return State(weights, optimizer, jax.ShapeDtypeStruct((), jnp.int32))  # type: ignore[arg-type]
 

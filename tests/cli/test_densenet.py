@@ -10,6 +10,7 @@ from flopcount.analytic.freezeout import Schedule, stage_flops
 from flopcount.core.workload import Workload
 from flopcount.experiments.freezeout import cross_check
 from flopcount.experiments.freezeout.sampling import StageSample
+from flopcount.experiments.freezeout.zoo_trainee import ZooTrainee
 from flopcount.zoo.catalogue import load
 
 
@@ -122,7 +123,7 @@ def test_measuring(cli, rows, monkeypatch, tmp_path):
 
 def test_sampled_stages_recover_a_saving_through_drift():
     model, schedule = load("densenet-bc-40-12"), Schedule()
-    sample = StageSample.choose(model, Workload(batch=50), 4)
+    sample = StageSample.choose(ZooTrainee(model, Workload(batch=50)), 4)
     assert (len(sample.stages), sample.stages[0], sample.stages[-1]) == (4, 0, 21)
     flops = np.array(stage_flops(model, Workload()))
     drifting = np.outer(flops[sample.stages], np.linspace(1, 2, 9))
@@ -161,7 +162,6 @@ def test_saving_net_of_compilation():
         ("--stages 4", "add --measure"),
         ("--measure --stages 1", "2 or more"),
         ("--measure --device h100", "one at a time"),
-        ("--measure --batch 1M", "would fit"),
         ("--device h1000", "did you mean h100"),
         ("--depth 1996 -k " + " ".join(map(str, range(1, 99))), "the limit is 50,000"),
     ],
@@ -169,3 +169,11 @@ def test_saving_net_of_compilation():
 )
 def test_bad_values_get_one_line(refusal, options, message):
     assert message in refusal("densenet", *options.split())
+
+
+def test_a_batch_too_large_to_measure_is_still_counted(cli):
+    outcome = cli("densenet", "--measure", "--batch", "1M")
+    counted, refused = outcome.err.splitlines()
+    assert (outcome.status, outcome.out) == (2, "")
+    assert counted.startswith("Counted for densenet-bc-76-12")
+    assert "would fit" in refused

@@ -1,23 +1,21 @@
 """Timing real training steps at several freeze stages, and weighting them by the schedule."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import jax
 import numpy as np
 
 from flopcount.analytic.freeze_groups import fewest_stages, grouped_cost
-from flopcount.analytic.freezeout import Schedule, speedup, stage_flops
-from flopcount.analytic.model_cost import count_params
+from flopcount.analytic.freezeout import Schedule, speedup
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountError
 from flopcount.core.rows import Progress, Row
 from flopcount.data.dataset import Split
-from flopcount.experiments.batches import sample_batch
-from flopcount.experiments.capacity import require_step_room
 from flopcount.experiments.freezeout.sampling import StageSample
 from flopcount.experiments.freezeout.study import Study
+from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.experiments.local_prediction import predict_here
+from flopcount.experiments.user_code import running
 from flopcount.timing.allocator import KEPT_MEMORY
 from flopcount.timing.compiling import Lowering, compile_together, lower
 from flopcount.timing.executables import compile_or_load
@@ -25,9 +23,7 @@ from flopcount.timing.profile import record
 from flopcount.timing.sampling import Series
 from flopcount.timing.subject import Subject, training_loop
 from flopcount.timing.timer import time_interleaved
-from flopcount.trace.counter import count
-from flopcount.training.steps import build_step
-from flopcount.zoo.spec import Model
+from flopcount.trace.counter import count_quietly
 
 _SECONDS_A_STAGE, _MOST_SECONDS = 14, 120
 _TIGHT = 0.02  # the width of the saving's interval at which timing stops early
@@ -37,7 +33,7 @@ _PROFILED_STEPS = 4
 
 
 def cross_check(
-    model: Model,
+    trainee: Trainee,
     study: Study,
     schedules: Sequence[Schedule],
     split: Split | None,
@@ -45,11 +41,10 @@ def cross_check(
     progress: Progress,
 ) -> list[Row]:
     """What measuring adds to each schedule's row. One set of timings serves them all."""
-    sample = StageSample.choose(model, study.workload, study.stages)
-    # Every stage holds float32 weights and optimiser state of its own throughout.
-    other_stages = (len(sample.stages) - 1) * 3 * 4 * count_params(model)
-    require_step_room(model, study.workload, besides=other_stages)
-    subjects, stages, costs = _compile(model, study, sample.stages, split, progress)
+    name, sample = trainee.counts.name, StageSample.choose(trainee, study.stages)
+    trainee.require_room(len(sample.stages))
+    with running(name):
+        subjects, stages, costs = _compile(trainee, sample.stages, split, progress)
 
     max_time_s = min(_SECONDS_A_STAGE * len(subjects), _MOST_SECONDS)
     widest = min(schedules, key=lambda schedule: schedule.freeze_times(2)[0])
@@ -57,7 +52,7 @@ def cross_check(
     def enough(series: Sequence[Series]) -> bool:
         samples = [own.samples_s for own in series]
         spent_s = sum(sum(own.samples_s) * own.calls_per_sample for own in series)
-        progress(f"Timing {len(series)} stages of {model.name} in turn", int(spent_s), max_time_s)
+        progress(f"Timing {len(series)} stages of {name} in turn", int(spent_s), max_time_s)
         rounds = len(samples[0])
         if rounds < _FEWEST_ROUNDS_FOR_TIGHT or rounds % (1 + rounds // 16):
             return False  # judging every round would crowd out short steps
@@ -66,12 +61,10 @@ def cross_check(
 
     timings = time_interleaved(subjects, max_time_s, enough)
     # The stages take turns, so what disturbs one disturbs all, and is said once.
-    warnings = [
-        f"timing {model.name}: {text}" for text in timings[0].warnings or timings[-1].warnings
-    ]
+    warnings = [f"timing {name}: {text}" for text in timings[0].warnings or timings[-1].warnings]
     for stage, subject, timing in zip(stages, subjects, timings, strict=True):
         stage |= {"step_s": timing.median_s, "ci_s": timing.ci_s, **_on_device(subject)}
-        if stage["flops_traced"] != stage["flops_analytic"]:
+        if abs(stage["flops_traced"] - stage["flops_analytic"]) >= 1:
             warnings.append(
                 f"with {stage['frozen']} layers frozen, the step that was timed doesn't have the "
                 "FLOPs that were counted; this is a fault in flopcount"
@@ -93,22 +86,19 @@ def cross_check(
         ],
     }
     samples = [timing.samples_s for timing in timings]
-    return [
-        shared | _savings(schedule, sample, samples, stages, study.steps) for schedule in schedules
-    ]
+    steps = study.steps(trainee.counts.batch)
+    return [shared | _savings(schedule, sample, samples, stages, steps) for schedule in schedules]
 
 
 def _compile(
-    model: Model, study: Study, frozen_counts: list[int], split: Split | None, progress: Progress
+    trainee: Trainee, frozen_counts: list[int], split: Split | None, progress: Progress
 ) -> tuple[list[Subject], list[Row], list[Cost]]:
-    size = study.workload.batch
-    batch = split and sample_batch(split, model, size)
-    analytic = stage_flops(model, study.workload)
-    steps = [build_step(model, replace(study.workload, frozen=frozen)) for frozen in frozen_counts]
+    size, analytic = trainee.counts.batch, trainee.counts.stage_flops
+    steps = list(map(trainee.step, frozen_counts))
 
     def lowerings(places: range) -> Iterator[Lowering]:
         for place in places:
-            doing = f"Compiling {model.name} with {frozen_counts[place]} layers frozen"
+            doing = f"Compiling {trainee.counts.name} with {frozen_counts[place]} layers frozen"
             progress(doing, place, len(steps))
             yield lower(steps[place].jitted(), steps[place].abstract_args)
 
@@ -121,8 +111,9 @@ def _compile(
     ]
     subjects, stages, costs = [], [], []
     for frozen, step, executable in zip(frozen_counts, steps, executables, strict=True):
-        subject = training_loop(executable, *step.make_args(batch))
-        traced = count(step.fn, *step.abstract_args)  # afterwards, or compile_s would miss tracing
+        subject = training_loop(executable, *trainee.arguments(step, split))
+        # Afterwards, or compile_s would miss the tracing.
+        traced, _ = count_quietly(step.fn, step.abstract_args, None, strict=False)
         per_sample, rest = divmod(traced.matmul_flops, size)
         xla = _xla_flops(subject)
         subjects.append(subject)

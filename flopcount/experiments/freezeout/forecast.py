@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flopcount.analytic.freezeout import Schedule, stage_totals
-from flopcount.analytic.model_cost import model_cost
+from flopcount.analytic.freezeout import Schedule
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
@@ -13,10 +12,10 @@ from flopcount.devices.catalogue import find_device
 from flopcount.experiments.calibration import LOCAL
 from flopcount.experiments.capacity import device_memory
 from flopcount.experiments.freezeout.study import Study
+from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.predict.constants import published_fit
 from flopcount.predict.speeds import check_precisions, seconds_on
 from flopcount.predict.uncertainty import Case, step_range
-from flopcount.zoo.spec import Model
 
 
 class _Outlook(NamedTuple):
@@ -28,19 +27,21 @@ class _Outlook(NamedTuple):
 
 
 def forecast(
-    model: Model, study: Study, schedules: Sequence[Schedule], progress: Progress
+    trainee: Trainee, study: Study, schedules: Sequence[Schedule], progress: Progress
 ) -> list[Row]:
     if study.price is not None and study.price < 0:
         raise InputError(f"the price can't be negative, and is {study.price:g}")
-    unfrozen = model_cost(model, study.workload)
+    unfrozen = trainee.cost(0)
     device, step_s, memory_bytes, price, assumptions = (
-        _here(model, study, progress) if study.device == LOCAL else _listed(model, study, unfrozen)
+        _here(trainee, study, progress)
+        if study.device == LOCAL
+        else _listed(trainee, study, unfrozen)
     )
-    run_s = step_s[0] * study.steps
+    run_s = step_s[0] * study.steps(trainee.counts.batch)
     warnings = []
     if memory_bytes and unfrozen.peak_memory_bytes > memory_bytes:
         warnings.append(
-            f"{model.name} at batch {study.workload.batch} needs about "
+            f"{trainee.counts.name} at batch {trainee.counts.batch} needs about "
             f"{units.size(unfrozen.peak_memory_bytes)}, and {device} has "
             f"{units.size(memory_bytes)}; see flopcount plan"
         )
@@ -63,23 +64,21 @@ def forecast(
     ]
 
 
-def _listed(model: Model, study: Study, unfrozen: Cost) -> _Outlook:
+def _listed(trainee: Trainee, study: Study, unfrozen: Cost) -> _Outlook:
     assert study.device
     device = find_device(study.device)
     assumptions = check_precisions(unfrozen, device)
     call_s = seconds_on(Cost(), device)
-    layers_s = stage_totals(
-        model, study.workload, lambda layer: seconds_on(Cost(layer.ops), device) - call_s
-    )
+    layers_s = trainee.stage_totals(lambda part: seconds_on(part, device) - call_s)
     price = device.usd_per_hour if study.price is None else study.price
     if price is None:
         assumptions.append(f"{device.name} has no listed price; give one with --price.")
     elif study.price is None:
         assumptions.append(f"{units.usd(price)} an hour is a default ({device.price_source}).")
     step_s = [call_s + seconds for seconds in layers_s]
-    domain = "language" if model.task == "language" else "vision"
-    low, high, doubts = step_range(step_s[0], Case(domain, "jax", device), published_fit())
-    run_range = units.duration_range((low * study.steps, high * study.steps))
+    case, steps = Case(trainee.counts.domain, "jax", device), study.steps(trainee.counts.batch)
+    low, high, doubts = step_range(step_s[0], case, published_fit())
+    run_range = units.duration_range((low * steps, high * steps))
     assumptions += [
         f"The unfrozen run's 80% range is {run_range}; hours and dollars scale with it."
     ]
@@ -87,8 +86,8 @@ def _listed(model: Model, study: Study, unfrozen: Cost) -> _Outlook:
     return _Outlook(device.name, step_s, device.memory_bytes, price, assumptions)
 
 
-def _here(model: Model, study: Study, progress: Progress) -> _Outlook:
+def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:
     from flopcount.experiments.freezeout.local_forecast import local_stage_seconds
 
-    step_s, calibration, assumptions = local_stage_seconds(model, study.workload, progress)
+    step_s, calibration, assumptions = local_stage_seconds(trainee, progress)
     return _Outlook(calibration.device, step_s, device_memory().bytes, study.price, assumptions)

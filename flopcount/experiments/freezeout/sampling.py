@@ -6,10 +6,9 @@ from statistics import median
 
 import numpy as np
 
-from flopcount.analytic.freezeout import Schedule, stage_flops, stage_totals
-from flopcount.core.workload import Workload
+from flopcount.analytic.freezeout import Schedule
+from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.timing.statistics import median_interval
-from flopcount.zoo.spec import Model
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,11 @@ class StageSample:
     by_bytes: np.ndarray
 
     @classmethod
-    def choose(cls, model: Model, workload: Workload, count: int | None) -> "StageSample":
+    def choose(cls, trainee: Trainee, count: int | None) -> "StageSample":
         """Both ends, and then wherever the work bends most: there the layers change in kind."""
-        by_flops = _shed(stage_flops(model, workload))
-        by_bytes = _shed(stage_totals(model, workload, lambda c: sum(op.bytes for op in c.ops)))
-        work, every = by_flops + by_bytes, np.arange(len(model.layers))
+        by_flops = _shed(trainee.counts.stage_flops)
+        by_bytes = _shed(trainee.stage_totals(lambda cost: cost.bytes))
+        work, every = by_flops + by_bytes, np.arange(len(by_flops))
         stages = [0, len(every) - 1]
         while len(stages) < min(count or len(every), len(every)):
             bend = abs(work - np.interp(every, stages, work[stages]))
@@ -39,6 +38,11 @@ class StageSample:
         # Strictly rising, even past a layer that sheds nothing.
         shed = np.maximum.accumulate(shed) + 1e-9 * np.arange(len(shed))
         filled: list[float] = np.interp(shed, shed[self.stages], values).tolist()
+        return filled
+
+    def by_layer(self, values: Sequence[float]) -> list[float]:
+        """The same for what falls by as much with each layer, whatever its size."""
+        filled: list[float] = np.interp(range(len(self.by_flops)), self.stages, values).tolist()
         return filled
 
     def saving(

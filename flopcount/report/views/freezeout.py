@@ -15,13 +15,24 @@ def document(rows: Sequence[Row]) -> Document:
     predicted = [row for row in rows if "saved_s" in row]
     keys = [*_model_columns(rows, models), *_SCHEDULE]
     tables = [_networks(models), _counted(rows, keys)]
-    if predicted:
-        tables.append(_predicted(predicted, keys))
+    tables += [_predicted(alike, keys) for alike in _by_run(predicted)]
+    for row in {row["name"]: row for row in rows if "compiled_stages" in row}.values():
+        tables.append(_compiled(row))
     if measured:
-        tables += [_measured(measured, keys), _net(measured, keys)]
+        tables += [_measured(measured, keys), *(_net(alike, keys) for alike in _by_run(measured))]
         for row in {(row["name"], row["device"]): row for row in measured}.values():
             tables.append(_stages(row))
     return Document(_headline(measured or predicted or rows), tables, list(_notes(rows, measured)))
+
+
+def counted_sentence(rows: Sequence[Row]) -> str:
+    """Of one model, at the t₀ of its first row."""
+    own = {row["scale"]: row for row in reversed(rows)}
+    savings = (
+        f"{units.percent(row['saving_flops'])} ({scale}, t₀ = {row['t0']:.3g})"
+        for scale, row in sorted(own.items(), key=lambda each: each[1]["saving_flops"])
+    )
+    return f"Counted for {rows[0]['name']}: FreezeOut saves {', '.join(savings)} of the FLOPs."
 
 
 def _headline(rows: Sequence[Row]) -> str:
@@ -78,6 +89,7 @@ def _counted(rows: Sequence[Row], keys: list[Column]) -> Table:
 def _predicted(rows: Sequence[Row], keys: list[Column]) -> Table:
     columns = [
         Column("saving", "saving_predicted", units.percent),
+        Column("of kernels", "saving_kernels", units.percent),
         Column("unfrozen run", "unfrozen_s", units.duration),
         Column("time saved", "saved_s", units.duration),
         Column("unfrozen cost", "unfrozen_usd", units.usd),
@@ -128,10 +140,29 @@ def _stages(row: Row) -> Table:
     return Table.of(title, row["stages"], columns)
 
 
+def _compiled(row: Row) -> Table:
+    columns = [
+        Column("frozen", "frozen", str),
+        Column("compiler's kernels", "compiler_kernels", units.whole),
+        Column("ours", "kernels", units.whole),
+        Column("compiler's memory", "compiler_memory_bytes", units.size),
+        Column("ours", "memory_bytes", units.size),
+    ]
+    title = (
+        f"Stages of {row['name']} at batch {row['batch']}, compiled for {row['device']}, not run"
+    )
+    return Table.of(title, row["compiled_stages"], columns)
+
+
 def _saving_and_speedup(source: str) -> Callable[[Row], str]:
     return lambda row: (
         f"{units.percent(row[f'saving_{source}'])} = {units.times(row[f'speedup_{source}'])}"
     )
+
+
+def _by_run(rows: Sequence[Row]) -> list[list[Row]]:
+    """A function brings its own batch and precision."""
+    return [[row for row in rows if _run(row) == run] for run in dict.fromkeys(map(_run, rows))]
 
 
 def _run(row: Row) -> str:

@@ -1,5 +1,6 @@
 """Plans: one in full, the options for one job, or a file of jobs with their totals."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median, quantiles
 from typing import Any
@@ -153,6 +154,8 @@ def _in_full(row: Row) -> list[Table]:
         ("checkpoint", row["checkpoint_bytes"], units.size),
         ("compiler's memory", row.get("compiler_memory_bytes"), units.size),
         ("ours against it", row.get("memory_error"), _signed),
+        ("compiler's kernels", row.get("compiler_kernels"), units.whole),
+        ("its collectives", row.get("compiler_collectives") or None, _collectives),
     ]
     lines = [{"of": what, "is": show(value)} for what, value, show in facts if value is not None]
     time = {_BOUNDS[part]: seconds for part, seconds in row["time_breakdown"].items()}
@@ -177,11 +180,17 @@ def _breakdown(
 
 
 def _compiler_notes(rows: Sequence[Row]) -> list[str]:
-    return [
-        f"The compiler's figure is from libtpu, for a {row['topology']} slice. No TPU ran the step."
-        for row in rows
-        if row.get("topology")
-    ]
+    compiled = any(row.get("topology") for row in rows)
+    return ["The compiler's figures come from compiling alone: nothing ran."] if compiled else []
+
+
+def _collectives(collectives: Sequence[Row]) -> str:
+    calls: Counter[str] = Counter()
+    sent: Counter[str] = Counter()
+    for each in collectives:
+        calls[each["kind"]] += each["calls"]
+        sent[each["kind"]] += each["calls"] * each["bytes"]
+    return ", ".join(f"{calls[kind]:,} {kind} ({units.size(sent[kind])})" for kind in calls)
 
 
 def _hardware(row: Row) -> str:

@@ -1,0 +1,1 @@
+"""Compiling for GPUs and TPUs that aren't here, and reading what the compiler made."""

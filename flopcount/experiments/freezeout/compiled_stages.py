@@ -1,0 +1,54 @@
+"""``--verify``: some stages as the device's own compiler makes them."""
+
+from collections.abc import Sequence
+
+from flopcount.analytic.freezeout import Schedule
+from flopcount.compilers.process import compile_for
+from flopcount.compilers.topology import topology_of
+from flopcount.core.rows import Progress, Row
+from flopcount.devices.catalogue import find_device
+from flopcount.experiments.freezeout.sampling import StageSample
+from flopcount.experiments.freezeout.study import Study
+from flopcount.experiments.freezeout.trainee import Trainee
+from flopcount.experiments.verdict import compiler_row, compiler_sentences
+
+
+def compiled_stages(
+    trainee: Trainee, study: Study, schedules: Sequence[Schedule], progress: Progress
+) -> list[Row]:
+    """What compiling adds to each schedule's row."""
+    assert study.device
+    device, name = find_device(study.device), trainee.counts.name
+    topology = topology_of(device)
+    sample = StageSample.choose(trainee, study.stages)
+    answers = compile_for(topology, [trainee.program(frozen) for frozen in sample.stages])
+    compiled, stages = [], []
+    for done, frozen in enumerate(sample.stages):
+        doing = f"Compiling {name} for {device.name} with {frozen} layers frozen"
+        progress(doing, done, len(sample.stages))
+        compiled.append(next(answers))
+        cost = trainee.cost(frozen)
+        ours = {
+            "frozen": frozen,
+            "kernels": sum(op.repeat for op in cost.ops if not op.fused),
+            "memory_bytes": cost.peak_memory_bytes,
+        }
+        stages.append(ours | compiler_row(compiled[-1], device, cost.peak_memory_bytes))
+    answers.close()
+
+    kernels = [stage["compiler_kernels"] for stage in stages]
+    shared = {
+        "topology": topology.name,
+        "compiled_stages": stages,
+        "assumptions": list(compiler_sentences(compiled, device, topology)),
+        "warnings": [
+            f"the compiler finds that {name} doesn't fit on {device.name}"
+            for stage in stages
+            if not stage["compiler_fits"]
+        ][:1],
+    }
+    return [
+        shared
+        | {"saving_kernels": schedule.saving(sample.by_layer(kernels)) if all(kernels) else None}
+        for schedule in schedules
+    ]
