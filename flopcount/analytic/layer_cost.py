@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from flopcount.analytic.graph import Call, Graph, Tensor, graph_of
+from flopcount.analytic.holding import Holdings
 from flopcount.analytic.pricing import Pricer
 from flopcount.core.cost import Op
 from flopcount.zoo.spec import Chain, Shape
@@ -28,6 +29,7 @@ class Role(NamedTuple):
     embedding_trains: bool = False
     remat: str = "none"
     has_loss: bool = False
+    reads_batch: bool = False  # which is in memory throughout, in float32
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,19 @@ def layer_cost(body: Chain, input_shape: Shape, pricer: Pricer, role: Role) -> L
 
     ops, params = list(forward.values()), sum(call.params for call in calls)
     saved: list[Tensor] = []
-    working = max((pricer.bytes([*call.inputs, call.output]) for call in calls), default=0)
+    held, no_gradient = Holdings(calls, pricer), None if role.passes_gradient else graph.input
+    working = held.backward_bytes(no_gradient) if role.optimizer else held.forward_bytes()
     if role.optimizer:
-        saved = _distinct([x for call in calls for x in call.keeps])
+        saved = held.residuals()
         if role.remat != "none":
-            working += pricer.bytes(saved)
-            again, saved = _recomputed(graph, saved, keep_dense=role.remat == "selective")
+            working += held.bytes(saved)
+            needed = [x for call in calls for x in call.keeps]
+            again, saved = _recomputed(graph, needed, keep_dense=role.remat == "selective")
             ops += [forward[call]._replace(phase="recompute") for call in again]
         elif not role.has_loss:  # the next layer counts this one's output, as its own input
             saved = [x for x in saved if x.storage is not graph.output.storage]
+        if role.reads_batch and pricer.precision.activation_bytes == 4:
+            saved = [x for x in saved if x.storage is not graph.input.storage]
         ops += [*_backward(graph, calls, pricer, role), _update(params, role.optimizer)]
     return LayerCost(
         tuple(ops),
@@ -74,7 +80,7 @@ def layer_cost(body: Chain, input_shape: Shape, pricer: Pricer, role: Role) -> L
         role.optimizer is not None,
         graph.output.shape,
         pricer.bytes([graph.output]),
-        pricer.bytes(saved),
+        held.bytes(saved),
         working,
     )
 
@@ -119,7 +125,3 @@ def _update(params: int, name: str) -> Op:
     traffic = 4 * params * (1 + 2 * (1 + optimizer.slots))
     flops = optimizer.flops * params
     return Op(name, "elementwise", "float32", 0, flops, 0, traffic, traffic, phase="other")
-
-
-def _distinct(tensors: Sequence[Tensor]) -> list[Tensor]:
-    return list({x.storage: x for x in tensors}.values())

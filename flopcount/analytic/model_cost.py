@@ -10,12 +10,14 @@ from flopcount.core.workload import PRECISIONS, Workload
 from flopcount.zoo.spec import Model
 
 
-def layer_costs(model: Model, workload: Workload, fused_attention: bool = False) -> list[LayerCost]:
+def layer_costs(
+    model: Model, workload: Workload, fused_attention: bool = False, on_tpu: bool = False
+) -> list[LayerCost]:
     """The cost of each of ``model.layers``. Identical layers share one object.
 
     With ``fused_attention`` the scores never reach memory, as in FlashAttention.
     """
-    pricer = Pricer(workload.batch, PRECISIONS[workload.precision], fused_attention)
+    pricer = Pricer(workload.batch, PRECISIONS[workload.precision], fused_attention, on_tpu)
     first_active, head = workload.first_active(len(model.layers)), len(model.layers) - 1
     costs, shape = [], model.input_shape
     for index, layer in enumerate(model.layers):
@@ -27,6 +29,7 @@ def layer_costs(model: Model, workload: Workload, fused_attention: bool = False)
                 embedding_trains=index == head and first_active == 0,
                 remat="none" if index == head else workload.remat,
                 has_loss=index == head,
+                reads_batch=index == 0,
             )
         costs.append(layer_cost(layer.body, shape, pricer, role))
         shape = costs[-1].output_shape
@@ -49,7 +52,9 @@ def count_params(model: Model) -> int:
 
 
 def _peak_memory(model: Model, workload: Workload, costs: Sequence[LayerCost]) -> int:
-    weight_bytes = 4 if workload.training else PRECISIONS[workload.precision].activation_bytes
+    width = PRECISIONS[workload.precision].activation_bytes
+    weight_bytes = 4 if workload.training else width
+    cast_bytes = width if width < weight_bytes else 0  # the copy that the backward pass reads too
     slots = OPTIMIZERS[workload.optimizer or model.optimizer].slots
     resident = 4 * workload.batch * prod(model.input_shape) + sum(
         cost.params * (weight_bytes + 4 * slots * cost.trains) for cost in costs
@@ -58,7 +63,7 @@ def _peak_memory(model: Model, workload: Workload, costs: Sequence[LayerCost]) -
     activations, gradients = 0, sum(4 * cost.params for cost in costs if cost.trains)
     peak = 0
     for cost in costs:
-        activations += cost.saved_bytes
+        activations += cost.saved_bytes + cast_bytes * cost.params * cost.trains
         peak = max(peak, activations + cost.working_bytes + gradients * cost.trains)
         gradients -= 4 * cost.params * cost.trains
     return resident + peak

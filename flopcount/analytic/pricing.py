@@ -45,6 +45,7 @@ class Pricer:
     batch: int
     precision: Precision
     fused_attention: bool
+    fused_operands: bool = False  # as on a TPU; it changes what is held, and no operation
 
     def bytes(self, tensors: Iterable[Tensor]) -> int:
         # A softmax works in float32 at any precision.

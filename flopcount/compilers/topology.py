@@ -66,7 +66,7 @@ def _target_config(device: Device) -> str:
             core_count: {chip["cores"]}
             fpus_per_core: {chip["fpus_per_core"]}
             clock_rate_ghz: {chip["clock_ghz"]}
-            device_memory_size: {device.memory_bytes}
+            device_memory_size: {device.available_bytes}
             memory_bandwidth: {round(device.bytes_per_s)}
             l2_cache_size: {chip["l2_bytes"]}
             shared_memory_per_core: {chip["shared_bytes_per_core"]}

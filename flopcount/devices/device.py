@@ -35,6 +35,7 @@ class Device:
     memory_bytes: int
     bytes_per_s: float
     peaks: Mapping[str, float] = field(hash=False)  # FLOP/s by precision
+    reserved_bytes: int = 0  # of memory_bytes, what no program gets, such as that for ECC
     interconnect: str | None = None
     link_bytes_per_s: float | None = None  # all of a chip's links together
     devices_per_host: int = 8  # the most that those links join: a host, or a TPU slice
@@ -46,6 +47,10 @@ class Device:
     usd_per_hour: float | None = None
     price_source: str | None = None
     source: str | None = None
+
+    @property
+    def available_bytes(self) -> int:
+        return self.memory_bytes - self.reserved_bytes
 
     @property
     def is_tpu(self) -> bool:
@@ -87,6 +92,7 @@ class Device:
             self,
             title=f"{self.title} (1/{parts} chip)",
             memory_bytes=self.memory_bytes // parts,
+            reserved_bytes=self.reserved_bytes // parts,
             bytes_per_s=self.bytes_per_s / parts,
             peaks={name: peak / parts for name, peak in self.peaks.items()},
             jax_devices_per_chip=1,

@@ -37,7 +37,9 @@ def _kinds(text: str) -> tuple[str, ...]:
 
 FIELDS = {
     **dict.fromkeys(("device", "like", "name", "vendor", "generation", "interconnect"), TEXT),
-    **dict.fromkeys(("memory_gb", "interconnect_gb_s", *_PEAKS, *_SCALED), _FIGURE),
+    **dict.fromkeys(
+        ("memory_gb", "usable_memory_mib", "interconnect_gb_s", *_PEAKS, *_SCALED), _FIGURE
+    ),
     **dict.fromkeys(("interconnect_basis", "price_date", "price_source", "notes", "source"), TEXT),
     "links": fields.count(64),
     "devices_per_host": fields.count(MAX_DEVICES),
@@ -75,6 +77,13 @@ def device_from(name: str, entry: dict[str, Any], base: Device | None, origin: s
         changes["interconnect"] = "ICI" if fold(link) == "ici" else link
     if "memory_gb" in entry:
         changes["memory_bytes"] = int(entry["memory_gb"] * 2**30)  # sold as GB, built as GiB
+    memory_bytes = changes.get("memory_bytes", base.memory_bytes)
+    if usable := int(entry.get("usable_memory_mib", 0) * 2**20):
+        if usable > memory_bytes:
+            raise InputError("usable_memory_mib is more than memory_gb")
+        changes["reserved_bytes"] = memory_bytes - usable
+    elif memory_bytes != base.memory_bytes:
+        changes["reserved_bytes"] = 0
     if "interconnect_gb_s" in entry:
         changes["link_bytes_per_s"] = entry["interconnect_gb_s"] * 1e9 * _links(entry)
     elif "links" in entry:

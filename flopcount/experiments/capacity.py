@@ -12,6 +12,7 @@ from flopcount.core import units
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label, host_memory_bytes
 from flopcount.core.workload import Workload
+from flopcount.predict.memory import USABLE_SHARE
 from flopcount.zoo.spec import Model
 
 if TYPE_CHECKING:
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
 
     from flopcount.training.steps import Step
 
-# A count knows nothing of the compiler's scratch space, of padding or of fragmentation.
-_USABLE_SHARE = 0.75
+_HOST_SHARE = 0.75  # the rest is for the system, other programs and the compiler itself
 # How many times the counted memory a compiled step may take. On a CPU, which unrolls convolutions
 # into matrices, 1.3 to 6.2 were seen; the figure for accelerators is a guess.
 _CPU_SLACK, _ACCELERATOR_SLACK = 7.0, 2.0
@@ -30,9 +30,10 @@ class Memory(NamedTuple):
     owner: str
     bytes: int | None  # None where the system doesn't say
     slack: float = 1.0
+    share: float = _HOST_SHARE  # that may be planned for
 
     def holds(self, needed: int) -> bool:
-        return self.bytes is None or needed <= _USABLE_SHARE * self.bytes
+        return self.bytes is None or needed <= self.share * self.bytes
 
 
 def host_memory() -> Memory:
@@ -46,8 +47,9 @@ def device_memory() -> Memory:
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return host_memory()._replace(slack=_CPU_SLACK)
+    # On a GPU, this is already the 75% that JAX takes by default.
     limit = (device.memory_stats() or {}).get("bytes_limit")
-    return Memory(device_label(device), limit, _ACCELERATOR_SLACK)
+    return Memory(device_label(device), limit, _ACCELERATOR_SLACK, USABLE_SHARE)
 
 
 def require_room(
@@ -65,7 +67,7 @@ def require_room(
     job = name if batch is None else f"{name} at batch {batch:,}"
     problem = (
         f"{job} needs about {units.size(wanted)}, and {memory.owner} has room for "
-        f"{units.size(_USABLE_SHARE * memory.bytes)} of its {units.size(memory.bytes)}"
+        f"{units.size(memory.share * memory.bytes)} of its {units.size(memory.bytes)}"
     )
     if batch is None:
         raise InputError(problem)

@@ -1,18 +1,19 @@
 """``flopcount.estimate``."""
 
 import logging
+import warnings
 from dataclasses import dataclass
 
 from flopcount.core import units
 from flopcount.core.cost import Cost
-from flopcount.core.errors import InputError
+from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.names import fold
 from flopcount.devices.catalogue import find_device
 from flopcount.experiments.calibration import LOCAL, local_calibration
 from flopcount.experiments.capacity import device_memory
 from flopcount.predict.constants import published_fit
 from flopcount.predict.local.calibration import speeds_needed
-from flopcount.predict.memory import USABLE_SHARE
+from flopcount.predict.memory import allocator_warning, usable_bytes
 from flopcount.predict.speeds import check_precisions, seconds_on
 from flopcount.predict.uncertainty import Case, step_range
 
@@ -56,7 +57,10 @@ def estimate(cost: Cost, device: str) -> Estimate:
     step_s = seconds_on(cost, chip)
     low, high, doubts = step_range(step_s, Case("function", "jax", chip), published_fit())
     assumptions = (*check_precisions(cost, chip), *doubts, *_left_out(cost))
-    fits = cost.peak_memory_bytes <= USABLE_SHARE * chip.memory_bytes
+    fits = cost.peak_memory_bytes <= usable_bytes(chip)
+    if short := allocator_warning(cost.peak_memory_bytes, chip):
+        assumptions += (f"On {chip.name} it {short}.",)
+        warnings.warn(assumptions[-1], FlopcountWarning, stacklevel=2)
     return Estimate(chip.name, step_s, low, high, cost.peak_memory_bytes, fits, assumptions)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from flopcount.core import units
 from flopcount.core.rows import Row
 from flopcount.predict.assumptions import assumptions, case_of
+from flopcount.predict.memory import allocator_warning
 from flopcount.predict.planner import Plan
 from flopcount.predict.search import MOST_DEVICES, Option, what_would_fit
 from flopcount.predict.target import TracedTarget
@@ -91,6 +92,8 @@ def _warnings(plan: Plan, row: Row) -> Iterator[str]:
             f"{name} doesn't fit: it needs {units.size(row['memory_bytes'])} of each device's "
             f"{units.size(job.usable_bytes)} usable. {_remedy(plan)}"
         )
+    if scenario.stack == "jax" and (short := allocator_warning(row["memory_bytes"], job.device)):
+        yield f"{name} {short}."
     ranks = row["fsdp"] * row["replicas"]
     padded = ranks * row["micro_batch"] * int(plan.layout.micro_batches)
     if padded > plan.batch:

@@ -36,14 +36,15 @@ def utilisation(cost: Cost, step_s: float, device: str | float, devices: int = 1
 
     ``device`` is a name from ``flopcount list devices``, or one device's peak in FLOP/s. For a
     name, the peak is the dense one for the dtype that holds most of the FLOPs. ``cost`` is that of
-    the whole step, across all ``devices``. Calls after the first take microseconds.
+    the whole step, across all ``devices``, which are JAX's: a TPU v3 or v7 chip is two. Calls
+    after the first take microseconds.
     """
     if not isinstance(cost, Cost):
         raise InputError(f"utilisation needs a Cost from count first, not a {type(cost).__name__}")
     if not _positive("devices", devices).is_integer():
         raise InputError(f"devices must be a whole number, not {devices!r}")
     if isinstance(device, str):
-        peak = find_device(device).peak_flops_per_s(cost.matmul_dtype or "bfloat16")
+        peak = find_device(device).as_jax_device().peak_flops_per_s(cost.matmul_dtype or "bfloat16")
     else:
         peak = _positive("a device's peak", device)
     possible = peak * devices * _positive("step_s", step_s)

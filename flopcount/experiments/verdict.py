@@ -6,13 +6,13 @@ from flopcount.compilers.compiled import Compiled
 from flopcount.compilers.topology import Topology
 from flopcount.core.rows import Row
 from flopcount.devices.device import Device
-from flopcount.predict.memory import USABLE_SHARE
+from flopcount.predict.memory import usable_bytes
 
 
 def compiler_row(compiled: Compiled, device: Device, our_bytes: int) -> Row:
     needed, launches = compiled.memory_bytes, compiled.launches
     # A TPU's compiler refuses what won't fit, and a GPU's leaves that to the run.
-    has_room = device.is_tpu or (needed or 0) <= USABLE_SHARE * device.memory_bytes
+    has_room = device.is_tpu or (needed or 0) <= usable_bytes(device)
     return {
         "compiler_memory_bytes": needed,
         "compiler_fits": bool(launches) and has_room,

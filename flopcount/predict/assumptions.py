@@ -101,8 +101,8 @@ def _of_choices(plan: Plan) -> Iterator[str]:
 def _of_hardware(plan: Plan) -> Iterator[str]:
     job, device = plan.job, plan.job.device
     yield f"A job fits if it needs at most {USABLE_SHARE:.0%} of a device's memory."
-    if "jax" in job.tags and plan.memory.total > 0.75 * device.memory_bytes:
-        yield "JAX takes only 75% of a GPU's memory unless XLA_PYTHON_CLIENT_MEM_FRACTION is set."
+    if device.reserved_bytes:
+        yield f"Of {device.name}'s memory, programs can use {units.size(device.available_bytes)}."
     if plan.devices > 1 and not device.link_bytes_per_s:
         rate = units.bytes_per_s(SLOWEST_LINK_BYTES_PER_S)
         yield f"The catalogue has no link rate for {device.name}, so it is that of PCIe 3, {rate}."

@@ -39,9 +39,11 @@ class Footprint:
     shared_optimizer: bool = False
 
 
-def model_footprint(model: Model, workload: Workload, flash: bool) -> Footprint:
+def model_footprint(
+    model: Model, workload: Workload, flash: bool, on_tpu: bool = False
+) -> Footprint:
     """The footprint of a zoo model, for any batch. ``flash`` fuses its attention."""
-    one, two = (layer_costs(model, replace(workload, batch=size), flash) for size in (1, 2))
+    one, two = (layer_costs(model, replace(workload, batch=size), flash, on_tpu) for size in (1, 2))
     ops = list(_distinct_ops(one))
     attention = attention_of(model)
     causal = bool(attention and attention.causal)

@@ -9,7 +9,7 @@ from flopcount.devices.device import Device, precision_of
 from flopcount.predict.constants import Constants, Fit, tags_of
 from flopcount.predict.footprint import Footprint
 from flopcount.predict.layouts import Divisible, Layouts, Wishes, layouts
-from flopcount.predict.memory import USABLE_SHARE
+from flopcount.predict.memory import usable_bytes
 from flopcount.predict.op_table import Array
 from flopcount.predict.op_time import Speeds
 from flopcount.predict.scenario import Scenario
@@ -57,7 +57,14 @@ class Job:
         # As in the published runs, where ViTs were trained before PyTorch had fused attention.
         fused = self.target.domain == "language" or (pytorch and scenario.mode == "infer")
         flash = scenario.attention == "flash" if scenario.attention else fused
-        return Setup(scenario.mode, precision, scenario.optimizer, flash, shared_optimizer=pytorch)
+        return Setup(
+            scenario.mode,
+            precision,
+            scenario.optimizer,
+            flash,
+            self.device.is_tpu,
+            shared_optimizer=pytorch,
+        )
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
@@ -77,7 +84,7 @@ class Job:
 
     @property
     def usable_bytes(self) -> float:
-        return USABLE_SHARE * self.device.memory_bytes
+        return usable_bytes(self.device)
 
     @property
     def remats(self) -> tuple[str, ...]:

@@ -4,12 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flopcount.devices.device import Device
 from flopcount.predict.footprint import Footprint
 from flopcount.predict.layouts import Layouts
 from flopcount.predict.op_table import Array
 
 USABLE_SHARE = 0.95  # the rest goes to the runtime, its collectives and fragmentation
+_JAX_SHARE_OF_A_GPU = 0.75
 _LAYERS_GATHERED = 2  # the one that runs, and the one being fetched
+
+
+def usable_bytes(device: Device) -> float:
+    return USABLE_SHARE * device.available_bytes
+
+
+def allocator_warning(needed: float, device: Device) -> str | None:
+    """For a job in JAX that fits the device, but not the share that JAX takes of a GPU."""
+    share = needed / device.available_bytes
+    if device.is_tpu or not _JAX_SHARE_OF_A_GPU < share <= USABLE_SHARE:
+        return None
+    return (
+        f"needs {share:.1%} of the GPU's memory, and JAX takes only {_JAX_SHARE_OF_A_GPU:.0%} by "
+        f"default; set XLA_PYTHON_CLIENT_MEM_FRACTION={USABLE_SHARE}"
+    )
 
 
 class Memory(NamedTuple):

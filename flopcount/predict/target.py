@@ -25,6 +25,7 @@ class Setup(NamedTuple):
     precision: str
     optimizer: str | None
     flash: bool
+    on_tpu: bool
     shared_optimizer: bool  # replicas of a model that is cut up share out its optimiser
 
 
@@ -54,7 +55,7 @@ class ZooTarget:
     def footprint(self, setup: Setup, remat: str) -> Footprint:
         if (setup, remat) not in self._footprints:
             workload = Workload(setup.mode, 1, setup.precision, setup.optimizer, remat)
-            footprint = model_footprint(self.model, workload, setup.flash)
+            footprint = model_footprint(self.model, workload, setup.flash, setup.on_tpu)
             self._footprints[setup, remat] = replace(
                 footprint, shared_optimizer=setup.shared_optimizer
             )

@@ -1,8 +1,15 @@
+from types import SimpleNamespace
+
 import jax
 import pytest
 
 from flopcount.core.errors import InputError
-from flopcount.experiments.capacity import Memory, require_compiled_room, require_room
+from flopcount.experiments.capacity import (
+    Memory,
+    device_memory,
+    require_compiled_room,
+    require_room,
+)
 from flopcount.training.steps import Step
 
 CARD = Memory("the card", 4 * 2**30)  # of which 3 GiB may be planned for
@@ -45,3 +52,12 @@ def test_near_the_limit_the_compiler_is_asked():
     check(lambda x: -x)
     with pytest.raises(InputError, match=r"needs about 4.00 GiB.*--batch 32 would fit"):
         check(lambda x: (x + 1, x + 2, x + 3))
+
+
+def test_what_jax_takes_of_a_gpu_is_not_cut_down_again(monkeypatch):
+    gpu = SimpleNamespace(
+        platform="gpu", device_kind="GPU", memory_stats=lambda: {"bytes_limit": 60 * 2**30}
+    )
+    monkeypatch.setattr(jax, "local_devices", lambda: [gpu])
+    assert device_memory().holds(56 * 2**30)
+    assert not device_memory().holds(60 * 2**30)

@@ -47,3 +47,8 @@ def test_more_than_the_peak_is_suspect():
 def test_bad_input(args, message):
     with pytest.raises(FlopcountError, match=message):
         utilisation(*args)
+
+
+def test_a_chip_that_jax_shows_as_two_devices_has_half_its_peak_in_each():
+    # Google gives 123 TFLOP/s for a v3 chip, and jax.device_count() is 8 on four of them.
+    assert utilisation(step(), 1, "tpu-v3", devices=8).peak_flops_per_s == 4 * 123e12

@@ -70,7 +70,7 @@ def test_activations_follow_the_micro_batch_and_what_cuts_it():
 
 def test_plain_attention_stores_its_scores_in_float32():
     flash, plain = (fixed(1, attention=kind).memory.activations for kind in ("flash", "plain"))
-    assert plain - flash == LAYERS * 8 * TOKENS**2 * 4
+    assert plain - flash == LAYERS * 8 * TOKENS**2 * (4 + 2)  # and their softmax, narrowed
 
 
 def test_replicas_all_reduce_their_gradients_once_a_step():

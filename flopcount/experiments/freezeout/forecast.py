@@ -83,7 +83,7 @@ def _listed(trainee: Trainee, study: Study, unfrozen: Cost) -> _Outlook:
         f"The unfrozen run's 80% range is {run_range}; hours and dollars scale with it."
     ]
     assumptions += doubts
-    return _Outlook(device.name, step_s, device.memory_bytes, price, assumptions)
+    return _Outlook(device.name, step_s, device.available_bytes, price, assumptions)
 
 
 def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:

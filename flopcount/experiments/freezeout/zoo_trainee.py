@@ -11,7 +11,6 @@ from flopcount.compilers.compiled import Program
 from flopcount.core.cost import Cost
 from flopcount.core.workload import Workload
 from flopcount.experiments import programs
-from flopcount.experiments.capacity import require_step_room
 from flopcount.experiments.freezeout.trainee import Counts
 from flopcount.zoo.spec import Model
 
@@ -57,6 +56,8 @@ class ZooTrainee:
         return partial(programs.model_step, self._model, self._at(frozen), {})
 
     def require_room(self, stages: int) -> None:
+        from flopcount.experiments.capacity import require_step_room
+
         # Every stage holds float32 weights and optimiser state of its own throughout.
         others = (stages - 1) * 3 * 4 * self.counts.params
         require_step_room(self._model, self._workload, besides=others)
