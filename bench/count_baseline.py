@@ -36,7 +36,7 @@ def analytic():
 
 def traced():
     for name in TRACED:
-        step = build_step(load(name), Workload(batch=BATCH))
+        step = build_step(load(name), Workload(batch=BATCH), platform="cuda")
         yield {"name": f"{name}, traced", **gated_counts(count(step.fn, *step.abstract_args))}
     _, kernels = plan(["kernels"], Request())
     for job in kernels:
@@ -44,7 +44,7 @@ def traced():
 
 
 if __name__ == "__main__":
-    jax.config.update("jax_platforms", "cpu")  # steps and kernels suit themselves to the backend
+    jax.config.update("jax_platforms", "cpu")  # counting needs no device
     # Without a time or a commit, a renewed baseline differs only where a count does.
     environment = {"jax": jax.__version__}
     with replacing(Path(sys.argv[1])) as stream:

@@ -44,6 +44,14 @@ def against_cast():
         print(f"{name}: {ratio(bare, own)} of a cast's rate; target {target}, aim {aim}")
 
 
+def cast_against_its_floor():
+    """No kernel that XLA runs can be quicker than one that only writes the result."""
+    call = call_of("flatten_cast")
+    fill = jitted(lambda value: jnp.full((call.batch, 3072), value), jnp.float32(1))
+    floor, own = time_interleaved([fill, subject_of("flatten_cast", call)], 2, lambda _: False)
+    print(f"flatten_cast: {ratio(floor, own)} of the rate of filling its result with a constant")
+
+
 def across_batches():
     for name in SHARE_OF_CAST:
         subjects = [subject_of(name, call_of(name, batch)) for batch in (2_000, 20_000)]
@@ -73,5 +81,6 @@ def against_peers():
 if __name__ == "__main__":
     print("freed memory is", "kept" if keep_freed_memory() else "not kept")
     against_cast()
+    cast_against_its_floor()
     across_batches()
     against_peers()

@@ -81,6 +81,13 @@ def depth_minmax(depths: jax.Array) -> tuple[jax.Array, jax.Array]:
     depths = depths.reshape(-1, DEPTH_SIDE, DEPTH_SIDE).astype(jnp.float32)
     nearest = depths.min(axis=(1, 2), keepdims=True)
     extent = depths.max(axis=(1, 2), keepdims=True) - nearest
-    centre = depths[:, DEPTH_BORDER:-DEPTH_BORDER, DEPTH_BORDER:-DEPTH_BORDER]
-    inverted = 1 - (centre - nearest) / jnp.where(extent > 0, extent, 1)
+    corner, size = (DEPTH_BORDER,) * 2, (DEPTH_SIDE - 2 * DEPTH_BORDER,) * 2
+
+    def invert(centre: jax.Array) -> jax.Array:
+        return 1 - (centre - nearest) / jnp.where(extent > 0, extent, 1)
+
+    inverted = lax.platform_dependent(
+        cpu=lambda: cpu.window(depths[..., None], corner, size, invert)[..., 0],
+        default=lambda: invert(depths[:, DEPTH_BORDER:-DEPTH_BORDER, DEPTH_BORDER:-DEPTH_BORDER]),
+    )
     return flatten_cast(inverted), extent[:, 0, 0] > LEAST_DEPTH_RANGE

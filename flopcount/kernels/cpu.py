@@ -27,6 +27,21 @@ def row_scaler(scale: jax.Array, offset: jax.Array, width: int) -> _OnRows:
     return lambda rows: rows.astype(jnp.float32) * scales + offsets
 
 
+def window(
+    images: jax.Array, corner: tuple[int, int], size: tuple[int, int], then: _OnRows = lambda r: r
+) -> jax.Array:
+    """The same part of every image. ``then`` joins the same loop."""
+    batch, height, width, channels = images.shape
+    (top, left), (rows, columns) = corner, size
+
+    def cut() -> jax.Array:
+        whole = images.reshape(batch, height, width * channels)
+        return then(whole[:, top : top + rows, left * channels : (left + columns) * channels])
+
+    part = _unfused(cut, images[0, 0, 0, 0]) if images.size else cut()
+    return part.reshape(batch, rows, columns, channels)
+
+
 def can_shift(images: jax.Array, reach: int) -> bool:
     """Whether shifts up to ``reach`` pixels stay within one spare image, at 32-bit indices."""
     batch, height, width, channels = images.shape

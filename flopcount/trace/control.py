@@ -112,8 +112,9 @@ def _cond(walker: "Walker", node: Node, context: "Context") -> Body:
     if (chosen := known(index)) is not None:
         branches = [branches[min(max(chosen, 0), len(branches) - 1)]]
     elif platforms := node.eqn.params.get("branches_platforms"):
-        # JAX's own functions carry second versions of themselves for use inside TPU kernels.
-        ordinary = [arm for arm, on in zip(branches, platforms, strict=True) if on != ("mosaic",)]
+        # Versions for use inside TPU kernels, or tuned for a CPU, aren't what an accelerator runs.
+        special = (("mosaic",), ("cpu",))
+        ordinary = [arm for arm, on in zip(branches, platforms, strict=True) if on not in special]
         branches = ordinary or branches
     arms = [walker.walk(branch, args, context) for branch in branches]
     prices = [_price(arm.ops) for arm in arms]

@@ -1,8 +1,5 @@
 """Convolution, BatchNorm and pooling as one would write them, which GPUs and TPUs run best."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -10,13 +7,6 @@ from flopcount.zoo.spec import Conv
 
 CHANNELS_LAST = ("NHWC", "HWIO", "NHWC")
 EPSILON = 1e-5
-
-
-class ImageOps(NamedTuple):
-    conv: Callable[[Array, Array, Conv], Array]
-    # Given x, scale and offset, returns the output with the batch's mean and variance.
-    batch_norm: Callable[[Array, Array, Array], tuple[Array, Array, Array]]
-    max_pool: Callable[[Array, int, int, int], Array]
 
 
 def conv(x: Array, kernel: Array, spec: Conv) -> Array:
@@ -51,6 +41,3 @@ def max_pool(x: Array, window: int, stride: int, padding: int) -> Array:
     shape, strides = (1, window, window, 1), (1, stride, stride, 1)
     pooled: Array = lax.reduce_window(x, -jnp.inf, lax.max, shape, strides, pads)
     return pooled
-
-
-PLAIN = ImageOps(conv, batch_norm, max_pool)

@@ -13,7 +13,7 @@ from jax import Array
 
 from flopcount.core.errors import InputError
 from flopcount.core.workload import PRECISIONS, RUNNABLE_PRECISIONS
-from flopcount.training import cpu_ops, image_ops
+from flopcount.training import formulations
 from flopcount.training.nodes import DENSE_OUTPUT, EMBEDDING, LayerRun
 from flopcount.training.sharding import Placement
 from flopcount.training.variables import Arrays, Initial, Variables, Weights
@@ -122,7 +122,7 @@ class Network:
     ) -> tuple[Array, Arrays, Array | float]:
         params, tied = self.placement.gathered((params, tied))
         on_cpu = (self.platform or jax.default_backend()) == "cpu"
-        ops = cpu_ops.TUNED if on_cpu else image_ops.PLAIN
+        ops = formulations.FOR_A_CPU if on_cpu else formulations.PLAIN
         run = LayerRun(Variables(params, stats), ops, self.dtype, training, key, tied)
         return self.placement.split(run.chain(layer.body, x)), run.new_stats, run.penalty
 
@@ -138,7 +138,7 @@ class Network:
             x, tied = self._cast(x), None
             for layer in self.model.layers:
                 variables = asked[layer.name]
-                run = LayerRun(variables, image_ops.PLAIN, self.dtype, False, embedding=tied)
+                run = LayerRun(variables, formulations.PLAIN, self.dtype, False, embedding=tied)
                 x = run.chain(layer.body, x)
                 if table := variables.wanted_params.get(EMBEDDING):
                     tied = jnp.zeros(table.shape)

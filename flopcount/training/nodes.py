@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
-from flopcount.training.image_ops import CHANNELS_LAST, EPSILON, ImageOps, normalise
+from flopcount.training.formulations import Formulations
+from flopcount.training.image_ops import CHANNELS_LAST, EPSILON, normalise
+from flopcount.training.sequence_ops import unit_rms
 from flopcount.training.variables import Arrays, Initial, Variables
 from flopcount.zoo import spec
 
@@ -26,7 +28,7 @@ class LayerRun:
     """One pass through one layer."""
 
     variables: Variables
-    ops: ImageOps
+    ops: Formulations
     dtype: jnp.dtype
     training: bool
     key: Array | None = None
@@ -109,11 +111,10 @@ class LayerRun:
         zeros, ones = Initial(x.shape[-1:]), Initial(x.shape[-1:], mean=1)
         scale = self.variables.param(f"{name}.scale", ones)
         if node.kind == "rms":
-            return (_unit_rms(x.astype(jnp.float32)) * scale).astype(x.dtype)
+            return (unit_rms(x.astype(jnp.float32)) * scale).astype(x.dtype)
         offset = self.variables.param(f"{name}.offset", zeros)
         if node.kind == "layer":
-            centred = x - x.mean(-1, keepdims=True, dtype=jnp.float32)
-            return (_unit_rms(centred) * scale + offset).astype(x.dtype)
+            return self.ops.layer_norm(x, scale, offset)
 
         mean = self.variables.stat(f"{name}.mean", zeros)
         variance = self.variables.stat(f"{name}.variance", ones)
@@ -136,8 +137,7 @@ class LayerRun:
         )
         if node.rotary:
             q, k = _rotate(q), _rotate(k)
-        mixed = jax.nn.dot_product_attention(q, k, v, is_causal=node.causal)
-        return mixed.reshape(batch, length, -1)
+        return self.ops.attention(q, k, v, node.causal).reshape(batch, length, -1)
 
     def latent(self, x: Array) -> Array:
         mean, raw_scale = jnp.split(x.astype(jnp.float32), 2, axis=-1)
@@ -151,10 +151,6 @@ class LayerRun:
 def _dense(x: Array, kernel: Array) -> Array:
     tagged: Array = checkpoint_name(x.reshape(-1, x.shape[-1]) @ kernel, DENSE_OUTPUT)
     return tagged.reshape(*x.shape[:-1], -1)
-
-
-def _unit_rms(x: Array) -> Array:
-    return x * lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + EPSILON)
 
 
 def _average_pool(x: Array, window: int) -> Array:

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from flopcount import kernels
 from flopcount.core.errors import InputError
 from flopcount.kernels import conversion, rate_distortion
+from flopcount.kernels.padding import reflect_by_index
 from tests.data.samples import pixels, planes
 
 KEY = jax.random.key(1)
@@ -164,3 +165,10 @@ IMAGES = np.zeros((2, 8, 8, 3), np.uint8)
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("edges", [[(0, 0), (1, 2)], [(7, 8), (3, 0)]])
+def test_a_gpus_padding_is_numpys(edges):
+    images = np.arange(2 * 3 * 5 * 2).reshape(2, 3, 5, 2)
+    expected = np.pad(images, [(0, 0), *edges, (0, 0)], "reflect")
+    np.testing.assert_array_equal(reflect_by_index(jax.device_put(images), edges), expected)

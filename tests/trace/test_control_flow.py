@@ -225,3 +225,10 @@ def test_a_kernel_with_a_loop_under_vmap():
     assert cost.matmul_flops == 4 * 3 * PRODUCT
     assert cost.bytes == 4 * (2 * 64 * 16 + 16 * 16)  # the weights stay on the chip
     assert products(jax.vmap(call, (0, None)), arr(5, 64, 16), X) == 5 * 4 * 3
+
+
+def test_an_arm_that_is_tuned_for_a_cpu_is_not_counted():
+    def square(x):
+        return jax.lax.platform_dependent(x, cpu=lambda x: x @ x @ x, default=lambda x: x @ x)
+
+    assert count(square, jax.ShapeDtypeStruct((8, 8), "float32"), strict=True).flops == 2 * 8**3

@@ -7,6 +7,7 @@ from jax import lax
 from flopcount.analytic.freezeout import Schedule
 from flopcount.core.workload import Workload
 from flopcount.training import cpu_ops, image_ops
+from flopcount.training.formulations import FOR_A_CPU, PLAIN
 from flopcount.training.network import Network
 from flopcount.training.steps import build_step, random_batch
 from flopcount.training.update import Trainer
@@ -114,6 +115,7 @@ def test_running_statistics_follow_the_batch(trainer, step):
     [
         (4, Conv(4, 3)),
         (8, Conv(2, 5)),
+        (3, Conv(5, 5)),
         (2, Conv(6, 7, stride=2)),
         (4, Conv(6, 1, stride=2)),
         (3, Conv(4, 2, stride=2, padded=False)),
@@ -167,3 +169,24 @@ def test_a_decoder_cannot_see_later_tokens():
     infer = jax.jit(step.fn)
     changed = infer(weights, tokens.at[0, 4].add(-1)) != infer(weights, tokens)
     assert changed[0].any(-1).tolist() == [False] * 4 + [True] * 2
+
+
+def agree_on_a_cpu(operation, shapes, *options):
+    rng = np.random.default_rng(0)
+    args = [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+    def with_gradients(formulations):
+        y, pull_back = jax.vjp(lambda *a: getattr(formulations, operation)(*a, *options), *args)
+        return y, *pull_back(jnp.cos(jnp.arange(y.size, dtype=y.dtype)).reshape(y.shape))
+
+    tuned, plain = jax.jit(lambda: (with_gradients(FOR_A_CPU), with_gradients(PLAIN)))()
+    return all(np.allclose(a, b, atol=1e-4) for a, b in zip(tuned, plain, strict=True))
+
+
+@pytest.mark.parametrize(("kv_heads", "causal"), [(4, False), (4, True), (2, True), (1, False)])
+def test_attention_for_a_cpu_is_the_same_function(kv_heads, causal):
+    assert agree_on_a_cpu("attention", [(2, 5, 4, 8), *[(2, 5, kv_heads, 8)] * 2], causal)
+
+
+def test_layer_norm_for_a_cpu_is_the_same_function():
+    assert agree_on_a_cpu("layer_norm", [(2, 5, 7), (7,), (7,)])
