@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-newest-jax counts baseline lint-workflows lint bench accelerator reports
+.PHONY: run test test-newest-jax counts baseline lint-workflows lint bench compilers accelerator reports
 
 run: $(VENV)/.installed
 	$(BIN)/flopcount densenet --growth 12 --measure
@@ -45,6 +45,14 @@ baseline: $(VENV)/.installed
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/pytest bench
+
+# Compiles for devices that aren't here. PROGRAMS picks from those in bench/programs.py.
+DEVICES ?= h100 tpu-v5e
+compilers: $(VENV)/.installed
+	set -e; for device in $(DEVICES); do \
+		case $$device in tpu-*) compiler=tpu;; *) compiler=gpu;; esac; \
+		$(BIN)/flopcount setup $$compiler; $(BIN)/python -m bench.compilers $$device $(PROGRAMS); \
+	done
 
 reports: reports/freezeout.html reports/benchmarks.html reports/plan.html
 reports/freezeout.html: COMMAND = densenet --growth 12 --measure

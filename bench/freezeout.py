@@ -1,6 +1,8 @@
 """What `flopcount densenet` takes to run, and how far its measurement can be trusted.
 
-python -m bench.freezeout [start-up|default|sampling]
+python -m bench.freezeout [start-up|default|sampling|first-answer]
+
+`first-answer` compares with the checkout that FLOPCOUNT_BASELINE names.
 """
 
 import json
@@ -8,6 +10,7 @@ import os
 import subprocess
 import sys
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from flopcount.core import units
@@ -15,10 +18,10 @@ from flopcount.core import units
 FLOPCOUNT = [sys.executable, "-m", "flopcount"]
 
 
-def timed(command):
+def timed(command, **where):
     """The command's output, seconds and peak resident bytes."""
     start = perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **where) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
@@ -64,8 +67,31 @@ def sampling():
         )
 
 
-PARTS = {"start-up": start_up, "default": default, "sampling": sampling}
+def first_answer():
+    command = [*FLOPCOUNT, "densenet", "--growth=12", "--depth=40", "--measure", "--format=json"]
+    with TemporaryDirectory() as old, TemporaryDirectory() as new:
+        sides = {os.environ["FLOPCOUNT_BASELINE"]: old, ".": new}
+        for run, limit in (("from a cold cache", 0.6), ("the second time", 0.35)):
+            (_, before, _), (output, now, _) = (
+                timed(command, cwd=checkout, env=os.environ | {"XDG_CACHE_HOME": cache})
+                for checkout, cache in sides.items()
+            )
+            cubic = json.loads(output)["rows"][-1]
+            low, high = cubic["saving_measured_ci"]
+            print(
+                f"{run}: {now:.0f} s against {before:.0f} s, {now / before:.2f}× (limit {limit}); "
+                f"interval {100 * (high - low):.1f} points (limit 4) in {cubic['rounds']} rounds; "
+                f"saving {cubic['saving_measured']:.1%}, predicted {cubic['saving_predicted']:.1%}"
+            )
+
+
+PARTS = {
+    "start-up": start_up,
+    "default": default,
+    "sampling": sampling,
+    "first-answer": first_answer,
+}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
+    for part in sys.argv[1:] or list(PARTS)[: None if "FLOPCOUNT_BASELINE" in os.environ else -1]:
         PARTS[part]()

@@ -1,6 +1,6 @@
 """Our memory figure beside the TPU compiler's. It needs libtpu, but no TPU.
 
-FLOPCOUNT_TPU_PYTHON=.venv-tpu/bin/python python -m bench.tpu_memory
+flopcount setup tpu && python -m bench.tpu_memory
 """
 
 from statistics import median

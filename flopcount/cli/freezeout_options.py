@@ -14,7 +14,7 @@ from flopcount.experiments.freezeout.study import Study
 from flopcount.report.document import printable
 from flopcount.report.views.freezeout import counted_sentence
 
-_DEFAULT_BATCH, _DEFAULT_STAGES = 50, 4
+_DEFAULT_BATCH, _DEFAULT_STAGES = 50, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

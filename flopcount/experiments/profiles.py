@@ -1,10 +1,12 @@
 """What `flopcount profile` runs: busy time in a trace that was recorded elsewhere."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from flopcount.core.errors import InputError
+from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.rows import Row
+from flopcount.experiments.bench.scopes import untraced
 from flopcount.timing.name_stacks import read_place
 from flopcount.timing.profile import read_trace, trace_files
 from flopcount.timing.timeline import DeviceOp, Timeline
@@ -33,6 +35,8 @@ def profile_rows(path: Path, by: str = "device") -> Iterator[Row]:
             times = {"busy_s": timeline.busy_s, "span_s": timeline.span_s}
             yield device | times | {"events": len(timeline.ops)}
             continue
+        for doubt in untraced(timeline) if by in ("phase", "scope") else ():
+            warnings.warn(f"{device['device']}: {doubt}", FlopcountWarning, stacklevel=1)
         for key, (busy_s, events) in timeline.by(_grouping(timeline, by)).items():
             share = busy_s / timeline.busy_s if busy_s else 0.0
             group = dict(zip(_GROUPS[by], key, strict=True))

@@ -13,6 +13,8 @@ from flopcount.core.machine import cpu_cores
 # XLA spreads one program's code generation over threads, and keeps about this many cores busy.
 _CORES_A_PROGRAM = 2
 
+WITHOUT_CUDA_GRAPHS = {"xla_gpu_enable_command_buffer": ""}  # inside which a profile has no layers
+
 
 class Lowering(NamedTuple):
     lowered: jax.stages.Lowered
@@ -35,9 +37,9 @@ def lower(fn: jax.stages.Wrapped, args: Sequence[Any]) -> Lowering:
     return Lowering(lowered, perf_counter() - start)
 
 
-def compile_now(lowering: Lowering) -> Executable:
+def compile_now(lowering: Lowering, options: dict[str, Any] | None = None) -> Executable:
     start = perf_counter()
-    compiled = lowering.lowered.compile()
+    compiled = lowering.lowered.compile(options)
     return Executable(compiled, lowering.seconds + perf_counter() - start, lowering.donates)
 
 

@@ -7,16 +7,16 @@ from flopcount.core import units
 from flopcount.timing.sampling import Series
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval, relative_width
 
-_DISPATCH_BOUND_S = 30e-6
+_DISPATCH_BOUND_S = 30e-6  # on a CPU; an accelerator's dispatch is measured
 _PAGE_FAULT_S = 0.5e-6  # on bare metal; several times more in a virtual machine
 _MATERIAL = 0.1  # a share of the time, or of the samples, that is worth a warning
 _OUTLIER = 1.5  # times the median
 
 
-def diagnose(series: Series) -> Iterator[str]:
+def diagnose(series: Series, dispatch_s: float = 0.0) -> Iterator[str]:
     samples = series.samples_s
     typical = median(samples)
-    if typical < _DISPATCH_BOUND_S:
+    if typical < max(_DISPATCH_BOUND_S, 2 * dispatch_s):
         yield (
             f"a call of {units.duration(typical)} is too short to time, being mostly dispatch: "
             "use a larger batch, or repeat the work inside the function with lax.scan"

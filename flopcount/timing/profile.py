@@ -92,9 +92,10 @@ def _gpu_ops(plane: Any, origins: _Origins) -> Iterator[DeviceOp]:
         for event in line.events if line.name.startswith("Stream") else ():
             stats = dict(event.stats)
             name = str(stats.get("hlo_op") or event.name)
-            if name.startswith("command_buffer"):  # a CUDA graph: only the kernel names the op
-                name = re.sub(r"_(\d+)$", r".\1", event.name.removesuffix(".kd"))
             origin = origins.get((_program(stats), name), Origin(str(stats.get("name", ""))))
+            if name.startswith("command_buffer"):
+                # In a CUDA graph only the kernel has a name, and layers that are alike share one.
+                name, origin = re.sub(r"_(\d+)$", r".\1", event.name.removesuffix(".kd")), Origin()
             yield _op(event.start_ns, event.end_ns, name, stats.get("hlo_module", ""), origin)
 
 

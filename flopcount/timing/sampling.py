@@ -59,7 +59,7 @@ def sample(
 
 def _warm_up(subject: Subject, max_time_s: float) -> int:
     """Run until the times stop falling, and return how many calls make a sample."""
-    in_time = _countdown(max_time_s)
+    in_time = _countdown(min(max_time_s, subject.longest_warm_up_s))
     best, level = _seconds_a_call(subject, 1), 0
     while level < _LEVEL_SAMPLES and in_time():
         latest = _seconds_a_call(subject, _calls_per_sample(subject, best))

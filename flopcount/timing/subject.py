@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from math import inf
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -16,6 +19,8 @@ from flopcount.timing.donation import Recycler
 from flopcount.trace.counter import count_quietly
 
 _TRACED = (jax.Array, jax.ShapeDtypeStruct, np.generic, float)
+_IDLE_CALLS = 100
+_LOOP_WARM_UP_S = 0.3  # after its first step, for the clocks to rise
 _SHORTEST_LOOP_S = 0.1  # beside which starting its first step, with the device idle, is nothing
 
 
@@ -26,6 +31,8 @@ class Subject:
     compile_s: float = 0.0  # tracing and lowering included
     compiled: jax.stages.Compiled | None = None
     shortest_sample_s: float = 1e-3  # shorter calls are timed in groups
+    longest_warm_up_s: float = inf
+    dispatch_s: float = 0.0  # of a call that does nothing, where that is much
 
 
 def plain(fn: Callable[..., object], *args: object) -> Subject:
@@ -45,6 +52,7 @@ def jitted(
     *args: Any,
     donate_argnums: int | Sequence[int] = (),
     consume: bool = False,
+    compiler_options: dict[str, Any] | None = None,
 ) -> Subject:
     """``fn`` compiled for ``args``, which are put on the device beforehand.
 
@@ -59,7 +67,7 @@ def jitted(
     args = jax.block_until_ready(jax.tree.map(_on_device, args))
     if donated or not isinstance(fn, jax.stages.Wrapped):
         fn, args = jit_over_arrays(fn, args, donated)
-    return _waited_for(fn, compile_now(lower(fn, args)), args, consume)
+    return _waited_for(fn, compile_now(lower(fn, args), compiler_options), args, consume)
 
 
 def precompiled(executable: Executable, *args: Any) -> Subject:
@@ -85,7 +93,9 @@ def training_loop(executable: Executable, state: Any, *others: Any) -> Subject:
         return perf_counter() - start
 
     run(1)
-    return Subject(run, _device_of(state), executable.compile_s, step, _SHORTEST_LOOP_S)
+    return Subject(
+        run, _device_of(state), executable.compile_s, step, _SHORTEST_LOOP_S, _LOOP_WARM_UP_S
+    )
 
 
 def _waited_for(
@@ -108,7 +118,16 @@ def _waited_for(
             del outputs  # or two sets would be alive during the next call
         return elapsed
 
-    return Subject(run, device, executable.compile_s, executable.compiled)
+    dispatch_s = 0.0 if jax.default_backend() == "cpu" else _idle_call_s()
+    return Subject(run, device, executable.compile_s, executable.compiled, dispatch_s=dispatch_s)
+
+
+@cache
+def _idle_call_s() -> float:
+    """To start a kernel on an accelerator and hear back, which depends on the host as much."""
+    increment, number = jax.jit(lambda x: x + 1), jax.device_put(np.float32(0))
+    call = plain(lambda: jax.block_until_ready(increment(number)))
+    return median(call.run(1) for _ in range(_IDLE_CALLS))
 
 
 def count_as_timed(

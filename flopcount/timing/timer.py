@@ -35,7 +35,7 @@ class Timing:
             median_interval(samples),
             subject.compile_s,
             subject.device,
-            tuple(diagnose(series)),
+            tuple(diagnose(series, subject.dispatch_s)),
             tuple(samples),
         )
 

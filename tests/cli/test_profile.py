@@ -65,8 +65,8 @@ CPU = plane(
     ("trace", "by", "expected"),
     [
         (GPU + CPU, "device", {"GPU:0": 47}),
-        (GPU, "phase", {"backward": 28, "forward": 10, "other": 5, None: 4}),
-        (GPU, "scope", {"fc": 10, "": 4}),  # the last of each scope's phases
+        (GPU, "phase", {"backward": 28, "forward": 10, None: 5 + 4}),
+        (GPU, "scope", {"fc": 10, "": 5 + 4}),  # the last of each scope's phases
         (GPU, "op", {"dot.2": 28, "dot.1": 10, "loop_add_fusion.3": 5, "MemcpyH2D": 4}),
         (TPU, "device", {"TPU:0": 11}),
         (TPU, "module", {"jit_a": 10, "jit_b": 1}),

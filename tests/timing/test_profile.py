@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import pytest
 
 from flopcount.timing.name_stacks import read_place
-from flopcount.timing.profile import read_trace, record
+from flopcount.timing.op_origins import Origin
+from flopcount.timing.profile import _gpu_ops, read_trace, record
 from flopcount.timing.subject import jitted
 from flopcount.timing.timeline import DeviceOp, Timeline
 
@@ -69,3 +72,15 @@ def test_a_cpu_trace_names_each_layer_and_phase():
     }
     assert expected <= set(places)
     assert any(op.encloses for op in timeline.ops)
+
+
+def test_a_kernel_in_a_cuda_graph_belongs_to_no_layer():
+    def kernel(op):
+        stats = {"hlo_op": op, "hlo_module": "jit_f", "program_id": 1}
+        return SimpleNamespace(name="fusion_1", start_ns=0, end_ns=1, stats=stats)
+
+    stream = SimpleNamespace(name="Stream", events=map(kernel, ["fusion.1", "command_buffer"]))
+    origins = {("jit_f(1)", "fusion.1"): Origin("jit(f)/first/add")}
+    alone, in_a_graph = _gpu_ops(SimpleNamespace(lines=[stream]), origins)
+    assert (alone.name_stack, in_a_graph.name_stack) == ("jit(f)/first/add", "")
+    assert in_a_graph.name == "fusion.1"

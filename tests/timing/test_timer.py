@@ -185,3 +185,10 @@ def test_updates_made_in_place_are_timed(wrap):
 def test_what_cannot_be_timed_is_refused(fn, arg, message):
     with pytest.raises(flopcount.FlopcountError, match=message):
         flopcount.measure(fn, arg)
+
+
+@pytest.mark.parametrize(("dispatch_s", "warns"), [(0, False), (60e-6, True)])
+def test_a_call_that_is_mostly_an_accelerators_dispatch_is_pointed_out(dispatch_s, warns):
+    subject = Subject(lambda calls: calls * 100e-6, "GPU", dispatch_s=dispatch_s)
+    (timing,) = time_interleaved([subject], 0)
+    assert any("mostly dispatch" in warning for warning in timing.warnings) is warns

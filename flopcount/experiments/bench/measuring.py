@@ -18,7 +18,7 @@ from flopcount.experiments.local_prediction import predict_here
 from flopcount.experiments.user_code import running
 from flopcount.timing import ceilings
 from flopcount.timing.ceilings import Ceilings
-from flopcount.timing.compiling import Executable
+from flopcount.timing.compiling import WITHOUT_CUDA_GRAPHS, Executable
 from flopcount.timing.profile import record
 from flopcount.timing.subject import Subject, jitted, plain, precompiled
 from flopcount.timing.timer import Timing, time_interleaved
@@ -164,7 +164,13 @@ def _transfer_s(arrays: Any, max_time_s: float) -> float | None:
 
 def _to_profile(job: Job, inputs: Inputs, timed: Subject, request: Request) -> Subject:
     named = request.by_scope and job.kind == "function" and with_layer_names(job.fn, inputs.args)
-    return jitted(named[0], *named[1]) if named else timed
+    options = WITHOUT_CUDA_GRAPHS if request.by_scope and jax.default_backend() == "gpu" else None
+    if named:
+        return jitted(named[0], *named[1], compiler_options=options)
+    if options:  # with arguments of its own, as the timed program has consumed those it was given
+        donated = job.donate_argnums
+        return jitted(job.fn, *job.inputs().args, donate_argnums=donated, compiler_options=options)
+    return timed
 
 
 def _profiled(subject: Subject, timing: Timing, cost: Cost, by_scope: bool) -> Row:

@@ -26,8 +26,8 @@ from flopcount.timing.timer import time_interleaved
 from flopcount.trace.counter import count_quietly
 
 _SECONDS_A_STAGE, _MOST_SECONDS = 14, 120
-_TIGHT = 0.02  # the width of the saving's interval at which timing stops early
-_FEWEST_ROUNDS_FOR_TIGHT = 12
+_TIGHT = 0.04  # the width of the saving's interval at which timing stops early
+_FEWEST_ROUNDS_FOR_TIGHT = 6
 _KEPT_BY_GROUPS = 0.9
 _PROFILED_STEPS = 4
 
@@ -96,11 +96,13 @@ def _compile(
     size, analytic = trainee.counts.batch, trainee.counts.stage_flops
     steps = list(map(trainee.step, frozen_counts))
 
+    jitted = [step.jitted() for step in steps]
+
     def lowerings(places: range) -> Iterator[Lowering]:
         for place in places:
             doing = f"Compiling {trainee.counts.name} with {frozen_counts[place]} layers frozen"
             progress(doing, place, len(steps))
-            yield lower(steps[place].jitted(), steps[place].abstract_args)
+            yield lower(jitted[place], steps[place].abstract_args)
 
     # As in a real run, the first stage does the autotuning, and the later ones reuse it.
     waves = (range(1), range(1, len(steps)))
@@ -110,10 +112,10 @@ def _compile(
         for future in compile_together(lowerings(wave), compile_or_load)
     ]
     subjects, stages, costs = [], [], []
-    for frozen, step, executable in zip(frozen_counts, steps, executables, strict=True):
+    for frozen, step, fn, executable in zip(frozen_counts, steps, jitted, executables, strict=True):
         subject = training_loop(executable, *trainee.arguments(step, split))
-        # Afterwards, or compile_s would miss the tracing.
-        traced, _ = count_quietly(step.fn, step.abstract_args, None, strict=False)
+        # Afterwards, so that the tracing is in compile_s, and JAX still has its result.
+        traced, _ = count_quietly(fn, step.abstract_args, None, strict=False)
         per_sample, rest = divmod(traced.matmul_flops, size)
         xla = _xla_flops(subject)
         subjects.append(subject)

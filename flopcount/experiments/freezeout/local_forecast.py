@@ -7,7 +7,7 @@ from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.predict.local.calibration import speeds_needed
 from flopcount.trace.counter import count_quietly
 
-_STAGES = 4
+_STAGES = 3  # as --measure times, so that both predict the same
 
 
 def local_stage_seconds(
