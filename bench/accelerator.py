@@ -40,7 +40,7 @@ class Part(NamedTuple):
 # The main job comes first, and those that lose least by being stopped early come last. Only
 # `calibrate` calibrates: before it, predictions are from the data sheet, if there is one.
 PARTS = (
-    Part("densenet", "flopcount densenet --growth 12 --measure --no-calibrate", 160),
+    Part("densenet", "flopcount densenet --growth 12 --measure --no-calibrate", 280),
     Part("checks", "bench.checks", 45),
     Part("matmuls", "bench.matmuls", 50),
     Part("kernels", "flopcount bench kernels --batch 8192 --max-time 0.3 --no-calibrate", 50),

@@ -55,7 +55,7 @@ def default():
 
 
 def sampling():
-    sampled, every = (measured("--depth=40", f"--stages={count}")[0] for count in (4, "all"))
+    sampled, every = (measured("--depth=40", f"--stages={count}")[0] for count in (3, "all"))
     for few, full in zip(sampled, every, strict=True):
         low, high = few["saving_measured_ci"]
         saving = few["saving_measured"]

@@ -37,7 +37,7 @@ def compare(name, with_plain):
     for platform in variants.values():
         step = build_step(model, Workload(batch=batch), platform=platform)
         subjects.append(jitted(step.fn, *step.make_args(), donate_argnums=step.donate_argnums))
-    theirs, *ours = time_interleaved(subjects, max_time_s=20)
+    theirs, *ours = time_interleaved(subjects, max_time_s=60, enough=lambda _: False)
 
     print(f"{name}, batch {batch}, on {theirs.device}: PyTorch {theirs.median_s * 1e3:.0f} ms")
     for label, timing in zip(variants, ours, strict=True):

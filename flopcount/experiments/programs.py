@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from flopcount.core.errors import InputError
 from flopcount.core.workload import Workload
 from flopcount.experiments.targets import load_function
 from flopcount.experiments.user_code import running
@@ -40,6 +41,8 @@ def on_one_device(fn: Callable[..., Any], args: Sequence[Any], devices: Sequence
         sharding = jax.sharding.SingleDeviceSharding(devices[0])
         return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
 
+    if not any(hasattr(leaf, "shape") for leaf in jax.tree.leaves(args)):
+        raise InputError("a function without an array among its arguments runs on no device")
     args = jax.tree.map(placed, tuple(args))
     if not isinstance(fn, jax.stages.Wrapped):
         fn, args = jit_over_arrays(fn, tuple(args), ())
