@@ -6,6 +6,7 @@ A row is `batch` products of m×k by k×n. `tf32` has float32 operands, and `fp8
 """
 
 import argparse
+import sys
 from functools import partial
 from typing import NamedTuple
 
@@ -66,7 +67,9 @@ def kernel_seconds(shapes, dtype):
     ]
     each_in_turn = Subject(lambda calls: sum(subject.run(calls) for subject in subjects), "")
     each_in_turn.run(_WARM_UP_CALLS)
-    shares = record(each_in_turn, _CALLS)[0].by(lambda op: op.module)
+    if not (timelines := record(each_in_turn, _CALLS)):
+        sys.exit("the profiler saw no kernel; on a GPU it needs CUPTI")
+    shares = timelines[0].by(lambda op: op.module)
     return [shares[f"jit_{program.__name__}"].busy_s / _CALLS for program in programs]
 
 

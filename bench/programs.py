@@ -21,7 +21,7 @@ from flopcount.zoo.catalogue import load
 
 _KERNEL_BATCH = 8192
 _ON_AN_ACCELERATOR = Scale(8, 4)
-# One of each family, none of which was looked at while the memory model was written.
+# Of each family, at other depths or batches than the memory model was developed on.
 _ZOO = {
     "resnet34": 96,
     "resnext101_32x8d": 16,

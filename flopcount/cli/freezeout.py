@@ -12,7 +12,7 @@ from flopcount.zoo.catalogue import load
 
 EXAMPLE = "flopcount freezeout wrn-40-4 --t0 0.5 0.8 --device h100"
 
-_FOR_MODELS = ("batch", "precision", "data", *target_options.SIZES)
+_FOR_MODELS = ("precision", "data", *target_options.SIZES)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -81,6 +81,7 @@ def study(args: argparse.Namespace) -> Study:
         workload=Workload(
             **{"batch": _DEFAULT_BATCH, **target_options.given(args, ["batch", "precision"])}
         ),
+        given_batch=args.batch,
         scales=list(dict.fromkeys(args.scale)),
         t0s=list(dict.fromkeys(args.t0)),
         target_saving=args.target_saving,

@@ -14,6 +14,9 @@ from flopcount.compilers.topology import Topology
 from flopcount.core.errors import FlopcountError
 
 _OUT_OF_MEMORY = re.compile(r"(?:Used|temporaries \(|requires more memory \()\s*([\d.]+)([KMGT])")
+_NO_CALLBACKS = (
+    "the function needs a real device, as it does if it calls back into Python or prints"
+)
 _RECOMPUTED = re.compile(r"%[\w.\-]+\.remat\d* = ")
 
 
@@ -29,7 +32,7 @@ def main() -> None:
                 pickle.dump(_compile(program, devices), answers)
                 answers.flush()
         except FlopcountError as error:
-            sys.exit(str(error))
+            sys.exit(_NO_CALLBACKS if "Unknown backend" in str(error) else str(error))
 
 
 def _devices(topology: Topology) -> Sequence[Any]:

@@ -37,9 +37,9 @@ def lower(fn: jax.stages.Wrapped, args: Sequence[Any]) -> Lowering:
     return Lowering(lowered, perf_counter() - start)
 
 
-def compile_now(lowering: Lowering, options: dict[str, Any] | None = None) -> Executable:
+def compile_now(lowering: Lowering) -> Executable:
     start = perf_counter()
-    compiled = lowering.lowered.compile(options)
+    compiled = lowering.lowered.compile()
     return Executable(compiled, lowering.seconds + perf_counter() - start, lowering.donates)
 
 

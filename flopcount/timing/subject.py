@@ -65,9 +65,9 @@ def jitted(
     if not all(0 <= index < len(args) for index in donated):
         raise InputError(f"donate_argnums is {donate_argnums}, but there are {len(args)} arguments")
     args = jax.block_until_ready(jax.tree.map(_on_device, args))
-    if donated or not isinstance(fn, jax.stages.Wrapped):
-        fn, args = jit_over_arrays(fn, args, donated)
-    return _waited_for(fn, compile_now(lower(fn, args), compiler_options), args, consume)
+    if donated or compiler_options or not isinstance(fn, jax.stages.Wrapped):
+        fn, args = jit_over_arrays(fn, args, donated, compiler_options)
+    return _waited_for(fn, compile_now(lower(fn, args)), args, consume)
 
 
 def precompiled(executable: Executable, *args: Any) -> Subject:
@@ -154,7 +154,10 @@ def _on_device(leaf: Any) -> Any:
 
 
 def jit_over_arrays(
-    fn: Callable[..., Any], args: tuple[Any, ...], donated: tuple[int, ...]
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    donated: tuple[int, ...],
+    compiler_options: dict[str, Any] | None = None,
 ) -> tuple[jax.stages.Wrapped, tuple[Any, ...]]:
     """``fn`` jitted as a function of the arrays alone, with None in the place of other leaves."""
     structure: Any  # JAX's stubs can't name a PyTreeDef
@@ -176,7 +179,8 @@ def jit_over_arrays(
         return [leaf for leaf in outputs if isinstance(leaf, jax.Array | np.ndarray)]
 
     call.__name__ = getattr(fn, "__name__", "call")
-    return jax.jit(call, donate_argnums=donated), structure.unflatten(arrays)
+    wrapped = jax.jit(call, donate_argnums=donated, compiler_options=compiler_options)
+    return wrapped, structure.unflatten(arrays)
 
 
 def _device_of(outputs: Any) -> str:

@@ -1,47 +1,20 @@
 """A user's loss function with its parameters sorted into layers, and a step that trains some."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from flopcount.core.errors import InputError
+from flopcount.training.children import ARRAYS
 from flopcount.training.steps import Step
 from flopcount.training.update import OPTIMIZERS
 
-_ARRAYS = (jax.Array, jax.ShapeDtypeStruct, np.ndarray)
 _OPTIMIZER = OPTIMIZERS["sgd"]  # as in the FreezeOut paper
-
-
-def children_with_weights(params: Any) -> dict[str, list[int]]:
-    """By name, where each child's weights are among the leaves. Wrappers with one are skipped.
-
-    Of Flax's collections only ``params`` trains: ``batch_stats`` beside it is no layer.
-    """
-    paths = {
-        at: path
-        for at, (path, leaf) in enumerate(jax.tree.leaves_with_path(params))
-        if isinstance(leaf, _ARRAYS) and jnp.issubdtype(leaf.dtype, jnp.inexact)
-    }
-    if isinstance(params, Mapping) and "params" in params:
-        paths = {at: path for at, path in paths.items() if _name(path[:1]) == "params"}
-    depth = 1
-    while len({path[:depth] for path in paths.values()}) == 1 and len(paths) > 1:
-        depth += 1
-    children = defaultdict(list)
-    for at, path in paths.items():
-        children[_name(path[:depth])].append(at)
-    return dict(children)
-
-
-def _name(path: tuple[Any, ...]) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
 class LayeredLoss:
@@ -54,7 +27,7 @@ class LayeredLoss:
         self._tree: Any  # JAX's stubs can't name a PyTreeDef
         self._leaves, self._tree = jax.tree.flatten(tuple(args))
         weights = {at for layer in layers for at in layer}
-        arrays = (at for at, leaf in enumerate(self._leaves) if isinstance(leaf, _ARRAYS))
+        arrays = (at for at, leaf in enumerate(self._leaves) if isinstance(leaf, ARRAYS))
         self._others = [at for at in arrays if at not in weights]
 
     def __call__(self, layers: Sequence[Sequence[Array]], others: Sequence[Array]) -> Array:

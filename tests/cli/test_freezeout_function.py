@@ -31,6 +31,30 @@ def loss(p, x, y):
 """,
         ["z", "m", "a"],
     ),
+    "masked, with a penalty first": (
+        PLAIN
+        + """
+inner, y = loss, (y, jnp.float32(0.1), jax.tree.map(jnp.ones_like, params))
+def loss(p, x, rest):
+    y, decay, masks = rest
+    penalty = sum(decay * (w**2).sum() for w in p.values())
+    return penalty + inner(jax.tree.map(jnp.multiply, p, masks), x, y)
+""",
+        ["z", "m", "a"],
+    ),
+    "closed over, in columns": (
+        PLAIN
+        + "def loss(p, _, y): return error((p['a'].T @ (p['m'].T @ (p['z'].T @ x.T))).T, y)\n",
+        ["z", "m", "a"],
+    ),
+    "a sample at a time": (
+        PLAIN
+        + """
+inner = jax.jit(loss)
+def loss(p, x, y): return jax.lax.map(lambda pair: inner(p, *pair), (x, y)).mean()
+""",
+        ["z", "m", "a"],
+    ),
     "linen": (
         """
 import flax.linen as nn
@@ -126,8 +150,36 @@ def loss(p, x, y):
 """
     unused, stacked = (row := rows("freezeout", target(code))[0])["warnings"]
     assert row["layer_costs"] == {"blocks": 9 * 2 * 6 * 6, "head": 2 * 6 * 2}
-    assert "never uses spare" in unused
-    assert "blocks has 96.4% of the forward FLOPs" in stacked
+    assert unused.endswith("no layer: spare")
+    assert "96.4% of the forward FLOPs are in blocks" in stacked
+
+
+def test_lists_of_blocks_and_weights_beside_params_are_pointed_out(rows, target):
+    code = """
+two = [jnp.ones((6, 6))] * 2
+params = {"params": {"encoder": two, "decoder": two}, "lora": two}
+def loss(p, x, y):
+    for w in p["params"]["encoder"] + p["params"]["decoder"]: x = x @ w
+    return x.sum()
+"""
+    left_out, lumped = rows("freezeout", target(code))[0]["warnings"]
+    assert left_out.endswith("and not lora")
+    assert "are in params/encoder, params/decoder" in lumped
+
+
+def test_a_tied_embedding_freezes_first_and_owns_the_output(rows, target):
+    code = """
+params = {"table": jnp.ones((9, 4)), "mix": jnp.ones((4, 4))}
+x = jnp.zeros((5, 3), int)
+def loss(p, x, y): return (p["table"][x] @ p["mix"] @ p["table"].T).sum()
+"""
+    row = rows("freezeout", target(code))[0]
+    assert list(row["layer_costs"].items()) == [("table", 3 * 2 * 4 * 9), ("mix", 3 * 2 * 4 * 4)]
+
+
+def test_batch_says_how_many_samples_a_call_has(rows, target):
+    row = rows("freezeout", target(PLAIN), "--batch", 1)[0]
+    assert (row["steps"], row["train_flops"]) == (100 * 50_000, 5 * STAGES[0])
 
 
 @pytest.mark.parametrize(
@@ -139,7 +191,7 @@ def loss(p, x, y):
         ("lambda w, x: (x @ w).sum(), (params['z'], x)", "", "two layers or more"),
         ("lambda: 1.0, ()", "", "one floating-point number"),
         ("loss, (params, y, y)", "", "model.py:7: TypeError"),
-        ("loss, (params, x, y)", "--batch 8", "--batch is for models"),
+        ("loss, (params, x, y)", "--precision bf16", "--precision is for models"),
     ],
 )
 def test_refusals(refusal, target, returned, flags, message):

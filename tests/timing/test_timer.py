@@ -12,6 +12,7 @@ from scipy import stats
 
 import flopcount
 from flopcount.timing import sampling
+from flopcount.timing.compiling import WITHOUT_CUDA_GRAPHS
 from flopcount.timing.diagnosis import diagnose
 from flopcount.timing.donation import Recycler
 from flopcount.timing.sampling import Series
@@ -192,3 +193,19 @@ def test_a_call_that_is_mostly_an_accelerators_dispatch_is_pointed_out(dispatch_
     subject = Subject(lambda calls: calls * 100e-6, "GPU", dispatch_s=dispatch_s)
     (timing,) = time_interleaved([subject], 0)
     assert any("mostly dispatch" in warning for warning in timing.warnings) is warns
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, jax.jit])
+def test_compiler_options_reach_the_program_that_runs(wrap, monkeypatch):
+    from jax._src import compiler
+
+    seen, real = [], compiler.get_compile_options
+
+    def spy(*args, **options):
+        seen.append(options.get("env_options_overrides"))
+        return real(*args, **options)
+
+    x = jax.device_put(np.ones(3, np.float32))
+    monkeypatch.setattr(compiler, "get_compile_options", spy)
+    jitted(wrap(lambda x: 3 * x), x, compiler_options=WITHOUT_CUDA_GRAPHS).run(1)
+    assert seen == [WITHOUT_CUDA_GRAPHS]

@@ -168,8 +168,13 @@ def _to_profile(job: Job, inputs: Inputs, timed: Subject, request: Request) -> S
     if named:
         return jitted(named[0], *named[1], compiler_options=options)
     if options:  # with arguments of its own, as the timed program has consumed those it was given
-        donated = job.donate_argnums
-        return jitted(job.fn, *job.inputs().args, donate_argnums=donated, compiler_options=options)
+        return jitted(
+            job.fn,
+            *job.inputs().args,
+            donate_argnums=job.donate_argnums,
+            consume=job.kind != "function",
+            compiler_options=options,
+        )
     return timed
 
 

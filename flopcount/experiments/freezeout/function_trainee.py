@@ -20,8 +20,9 @@ from flopcount.experiments.programs import on_one_device
 from flopcount.experiments.targets import load_function, materialise
 from flopcount.experiments.user_code import running
 from flopcount.trace.counter import count_each, count_quietly
-from flopcount.trace.first_use import flops_by_first_use
-from flopcount.training.layered_loss import LayeredLoss, children_with_weights
+from flopcount.trace.first_use import usage_of
+from flopcount.training.children import Children, children_of
+from flopcount.training.layered_loss import LayeredLoss
 from flopcount.training.steps import Step
 
 _MOST_IN_ONE_LAYER = 0.8  # of the FLOPs, beyond which it is probably many
@@ -31,12 +32,13 @@ _MOST_NAMED = 3
 class _Layered(NamedTuple):
     loss: LayeredLoss
     forward_flops: dict[str, int]
-    unused: list[str]
+    children: Children
     batch: int | None
 
 
 class FunctionTrainee:
-    def __init__(self, target: str, progress: Progress) -> None:
+    def __init__(self, target: str, batch: int | None, progress: Progress) -> None:
+        """``batch`` is the samples in a call, if its arguments' shapes would mislead."""
         self._target = target
         with running(target):
             layered = _load(target)
@@ -52,7 +54,8 @@ class FunctionTrainee:
             raise InputError(f"{target} spans several devices; give the loss of a single one")
         if not whole.matmul_dtype:
             raise InputError(f"{target} has no convolution or matrix product, so no FLOPs to save")
-        batch = layered.batch or 1
+        assumptions = list(_assumptions(target, layered, batch_given=bool(batch)))
+        batch = batch or layered.batch or 1
         self.counts = Counts(
             target,
             "function",
@@ -61,7 +64,7 @@ class FunctionTrainee:
             sum(array.size for layer in self._loss.abstract_args()[0] for array in layer),
             {name: round(flops / batch) for name, flops in layered.forward_flops.items()},
             [-(-cost.matmul_flops // batch) for cost in self._costs],
-            list(_assumptions(target, layered)),
+            assumptions,
             [*doubts, *_warnings(layered)],
         )
 
@@ -89,14 +92,15 @@ class FunctionTrainee:
 
 def _load(target: str) -> _Layered:
     _, loss, args = load_function(target, expected="(loss, (params, *batch))")
-    children = children_with_weights(args[0] if args else None)
-    if len(children) > MAX_FUNCTION_LAYERS:
+    children = children_of(args[0] if args else None)
+    names, places = list(children.places), list(children.places.values())
+    if len(names) > MAX_FUNCTION_LAYERS:
         raise InputError(
-            f"{target} has {len(children):,} layers, and the limit is {MAX_FUNCTION_LAYERS:,}"
+            f"{target} has {len(names):,} layers, and the limit is {MAX_FUNCTION_LAYERS:,}"
         )
-    names, places = list(children), list(children.values())
     unordered = LayeredLoss(loss, args, places)
-    flops = flops_by_first_use(unordered, *unordered.abstract_args())
+    weights, others = unordered.abstract_args()
+    flops, inputs = usage_of(unordered, weights, others)
     if len(flops) < 2:
         raise InputError(
             f"FreezeOut needs two layers or more, and {target} uses {len(flops)}: they are the "
@@ -105,16 +109,15 @@ def _load(target: str) -> _Layered:
     return _Layered(
         LayeredLoss(loss, args, [places[index] for index in flops]),
         {names[index]: own for index, own in flops.items()},
-        [name for index, name in enumerate(names) if index not in flops],
-        _batch_size(args[1:]),
+        children,
+        _batch_size([others[index] for index in inputs] or jax.tree.leaves(args[1:])),
     )
 
 
-def _batch_size(batch: Sequence[Any]) -> int | None:
-    """The first axis of the last argument that has one: state and keys tend to come first."""
-    arrays = [leaf for leaf in jax.tree.leaves(batch) if getattr(leaf, "ndim", 0) and leaf.size]
-    data = [leaf for leaf in arrays if (leaf.shape, str(leaf.dtype)) != ((2,), "uint32")]
-    return data[-1].shape[0] if data else None
+def _batch_size(inputs: Sequence[Any]) -> int | None:
+    arrays = [leaf for leaf in inputs if getattr(leaf, "ndim", 0) and leaf.size]
+    data = [leaf for leaf in arrays if (leaf.shape, str(leaf.dtype)) != ((2,), "uint32")]  # a key
+    return max(data, key=lambda leaf: leaf.size).shape[0] if data else None
 
 
 def _lower_stage(target: str, frozen: int, devices: Sequence[Any]) -> jax.stages.Lowered:
@@ -123,7 +126,7 @@ def _lower_stage(target: str, frozen: int, devices: Sequence[Any]) -> jax.stages
         return on_one_device(step.jitted(), step.abstract_args, devices)
 
 
-def _assumptions(target: str, layered: _Layered) -> Iterator[str]:
+def _assumptions(target: str, layered: _Layered, batch_given: bool) -> Iterator[str]:
     first, *_, last = layered.forward_flops
     yield (
         f"The layers of {target} are the children of its parameters, in the order of their first "
@@ -134,21 +137,30 @@ def _assumptions(target: str, layered: _Layered) -> Iterator[str]:
         "A frozen layer loses its gradient and its update, and nothing else: only your own code "
         "can switch its BatchNorm or dropout to inference, as FreezeOut does."
     )
-    yield (
-        f"A call is taken to be {layered.batch:,} samples, the first axis of its last array."
-        if layered.batch
-        else "A call is taken to be one sample, as it is given no batch."
-    )
+    if not batch_given:
+        guess = (
+            f"{layered.batch:,} samples, by its input's first axis"
+            if layered.batch
+            else "one sample"
+        )
+        yield f"A call is taken to be {guess}; --batch says otherwise."
 
 
 def _warnings(layered: _Layered) -> Iterator[str]:
-    if unused := layered.unused:
-        more = f" and {len(unused) - _MOST_NAMED} more" if len(unused) > _MOST_NAMED else ""
-        yield f"the loss never uses {', '.join(unused[:_MOST_NAMED])}{more}, so they are no layers"
-    name, most = max(layered.forward_flops.items(), key=lambda layer: layer[1])
-    share = most / max(sum(layered.forward_flops.values()), 1)
-    if share > _MOST_IN_ONE_LAYER:
+    children, flops = layered.children, layered.forward_flops
+    if unused := [name for name in children.places if name not in flops]:
+        yield f"what the loss never uses is no layer: {_some(unused)}"
+    if children.left_out:
+        yield f"only params trains, and not {_some(children.left_out)}"
+    heavy = [name for name, own in flops.items() if own > _MOST_IN_ONE_LAYER * sum(flops.values())]
+    if lumped := [name for name in flops if name in (*heavy, *children.lists)]:
+        share = units.percent(sum(flops[name] for name in lumped) / max(sum(flops.values()), 1))
         yield (
-            f"{name} has {units.percent(share)} of the forward FLOPs, and freezes all at once; if "
-            "it holds several blocks, make each a child of the parameters"
+            f"{share} of the forward FLOPs are in {_some(lumped)}, each of which freezes all at "
+            "once; if it holds several blocks, make those children of the parameters"
         )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -79,7 +79,7 @@ def _trainee(target: Model | str, study: Study, progress: Progress) -> Trainee:
         return ZooTrainee(target, study.workload)
     from flopcount.experiments.freezeout.function_trainee import FunctionTrainee
 
-    return FunctionTrainee(target, progress)
+    return FunctionTrainee(target, study.given_batch, progress)
 
 
 def _joined(rows: Sequence[Row], extras: Sequence[Row]) -> list[Row]:

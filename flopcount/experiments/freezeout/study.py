@@ -18,6 +18,7 @@ _CIFAR_SAMPLES = 50_000
 @dataclass(frozen=True)
 class Study:
     workload: Workload  # of zoo models; a function has its own
+    given_batch: int | None
     scales: Sequence[str]
     t0s: Sequence[float]
     target_saving: float | None  # solved for, in the place of t0s
