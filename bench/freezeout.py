@@ -61,7 +61,7 @@ def sampling():
         saving = few["saving_measured"]
         print(
             f"depth 40, {few['scale']}: {saving:.1%} measured on {few['device']}; "
-            f"interval {100 * (high - low):.1f} points wide (limit 6); "
+            f"interval {100 * (high - low):.1f} points wide (limit 4); "
             f"{100 * (saving - full['saving_measured']):+.1f} from all stages (limit 2); "
             f"predicted {100 * (few['saving_predicted'] - saving):+.1f} from it (limit 3)"
         )

@@ -44,12 +44,15 @@ def against_cast():
         print(f"{name}: {ratio(bare, own)} of a cast's rate; target {target}, aim {aim}")
 
 
-def cast_against_its_floor():
-    """No kernel that XLA runs can be quicker than one that only writes the result."""
-    call = call_of("flatten_cast")
-    fill = jitted(lambda value: jnp.full((call.batch, 3072), value), jnp.float32(1))
-    floor, own = time_interleaved([fill, subject_of("flatten_cast", call)], 2, lambda _: False)
-    print(f"flatten_cast: {ratio(floor, own)} of the rate of filling its result with a constant")
+def against_floors():
+    """What XLA takes to fill the result of a cast, and to pass once over that of a crop."""
+    floors = {
+        "flatten_cast": jitted(lambda value: jnp.full((1024, 3072), value), jnp.float32(1)),
+        "crop_to": jitted(jnp.invert, np.ones((1024, 28 * 28 * 3), np.uint8)),
+    }
+    for name, bare in floors.items():
+        floor, own = time_interleaved([bare, subject_of(name, call_of(name))], 2, lambda _: False)
+        print(f"{name}: {ratio(floor, own)} of the rate of XLA's simplest loop of that size")
 
 
 def across_batches():
@@ -81,6 +84,6 @@ def against_peers():
 if __name__ == "__main__":
     print("freed memory is", "kept" if keep_freed_memory() else "not kept")
     against_cast()
-    cast_against_its_floor()
+    against_floors()
     across_batches()
     against_peers()

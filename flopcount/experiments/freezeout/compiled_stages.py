@@ -11,6 +11,7 @@ from flopcount.experiments.freezeout.sampling import StageSample
 from flopcount.experiments.freezeout.study import Study
 from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.experiments.verdict import compiler_row, compiler_sentences
+from flopcount.predict.speeds import seconds_on
 
 
 def compiled_stages(
@@ -31,6 +32,7 @@ def compiled_stages(
         ours = {
             "frozen": frozen,
             "kernels": sum(op.repeat for op in cost.ops if not op.fused),
+            "predicted_s": seconds_on(cost, device),
             "memory_bytes": cost.peak_memory_bytes,
         }
         stages.append(ours | compiler_row(compiled[-1], device, cost.peak_memory_bytes))

@@ -145,6 +145,8 @@ def _compiled(row: Row) -> Table:
         Column("frozen", "frozen", str),
         Column("compiler's kernels", "compiler_kernels", units.whole),
         Column("ours", "kernels", units.whole),
+        Column("predicted step", "predicted_s", units.duration),
+        Column("for each kernel", _seconds_a_kernel, units.duration),
         Column("compiler's memory", "compiler_memory_bytes", units.size),
         Column("ours", "memory_bytes", units.size),
     ]
@@ -152,6 +154,11 @@ def _compiled(row: Row) -> Table:
         f"Stages of {row['name']} at batch {row['batch']}, compiled for {row['device']}, not run"
     )
     return Table.of(title, row["compiled_stages"], columns)
+
+
+def _seconds_a_kernel(stage: Row) -> float | None:
+    kernels: int | None = stage["compiler_kernels"]
+    return stage["predicted_s"] / kernels if kernels else None
 
 
 def _saving_and_speedup(source: str) -> Callable[[Row], str]:
