@@ -134,7 +134,8 @@ def test_keras(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="module")
 def nnx():
-    return pytest.importorskip("flax.nnx")
+    # NNX uses JAX's private names, so it can fail to import until it catches up with a release.
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 def nnx_model(nnx, stacked):

@@ -199,11 +199,23 @@ def test_a_sum_over_a_vmapped_axis_sends_nothing():
     assert (cost.flops, cost.collective_bytes) == (5 * 8, 0)
 
 
+@pytest.mark.skipif(not hasattr(lax, "dot_general_ext"), reason="needs JAX 0.12.2")
+def test_a_block_scaled_product():
+    def product(a, b, scales):
+        scaling = lax.BlockScaling(scales)
+        return lax.dot_general_ext(a, b, (((1,), (0,)), ((), ())), lhs_block_scaling=scaling)
+
+    a, b = (jax.ShapeDtypeStruct(shape, "float8_e4m3fn") for shape in [(8, 64), (64, 4)])
+    scales = jax.ShapeDtypeStruct((8, 2), "float8_e8m0fnu")
+    assert count(product, a, b, scales, strict=True).matmul_flops == 2 * 8 * 64 * 4
+
+
 def test_every_primitive_of_jax_is_counted_free_or_known_to_be_unknowable():
     modules = """extend.core.primitives scipy.special scipy.linalg export experimental.checkify
         experimental.sparse experimental.rnn experimental.pallas experimental.pallas.tpu
-        experimental.pallas.triton experimental.pallas.mosaic_gpu experimental.compute_on
-        experimental.custom_partitioning"""
+        experimental.pallas.mosaic_gpu experimental.compute_on experimental.custom_partitioning"""
+    if jax.__version_info__ < (0, 12, 2):
+        modules += " experimental.pallas.triton"
     for module in modules.split():
         importlib.import_module(f"jax.{module}")
     namespaces = [vars(module) for name, module in sys.modules.items() if name.startswith("jax.")]

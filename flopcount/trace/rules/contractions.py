@@ -64,6 +64,12 @@ def _scaled_dot(op: Operation) -> Work:
     return contraction(gemm, lhs, rhs, besides=elements(lhs) + elements(rhs))
 
 
+@counts("dot_general_ext", "matmul")
+def _extended_dot(op: Operation) -> Work | None:
+    """With block scaling it is a ``scaled_dot``. What sparsity saves depends on the chip."""
+    return None if op.params["sparsity_config"] else _scaled_dot(op)
+
+
 @counts("scaled_matmul scaled_matmul_wrapper", "matmul")
 def _scaled_matmul(op: Operation) -> Work:
     """As ``scaled_dot``, of [batch, m, k] with [batch, n, k]."""

@@ -21,7 +21,8 @@ free(
     Fusion.EXPAND,
 )
 free("slice dynamic_slice gather split unstack get", Fusion.SLICE)
-free("dynamic_update_slice scatter swap", Fusion.UPDATE)
+free("dynamic_update_slice dynamic_update_slice_async_start scatter swap", Fusion.UPDATE)
+free("dynamic_update_slice_async_done compute_on_done", Fusion.KERNEL)  # they only wait
 free("new_ref empty_ref lu_pivots_to_permutation", Fusion.KERNEL)
 
 free("create_token after_all free_ref", Fusion.VIEW)
