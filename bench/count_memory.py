@@ -12,6 +12,7 @@ from jax import lax
 from tabulate import tabulate
 
 import flopcount
+from flopcount.compilers.compiled import needed_bytes
 from flopcount.core import units
 
 TARGET = 0.15
@@ -100,9 +101,7 @@ def variants(fn):
 
 
 def xla_memory(compiled):
-    memory = compiled.memory_analysis()
-    held = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
-    return held - memory.alias_size_in_bytes
+    return needed_bytes(compiled.memory_analysis())
 
 
 def main():

@@ -44,7 +44,7 @@ def zoo_cases():
     for family, name, step in models.steps():
         args = step.make_args()
         subject = jitted(step.fn, *args, donate_argnums=step.donate_argnums, consume=True)
-        donating = jax.jit(step.fn, donate_argnums=step.donate_argnums)
+        donating = step.jitted()
         yield family, name, flopcount.count(donating, *step.abstract_args), subject
 
 

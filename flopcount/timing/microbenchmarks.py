@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from flopcount.training import image_ops
-from flopcount.training.formulations import FOR_A_CPU, PLAIN
+from flopcount.training.formulations import for_platform
 from flopcount.zoo.spec import Conv
 
 
@@ -212,7 +212,7 @@ def _attention(q: Array, k: Array, v: Array) -> Array:
 
 def _image_layer(x: Array, kernel: Array, gain: Array) -> Array:
     """BatchNorm, ReLU and a convolution, in the form that suits the platform."""
-    ops = FOR_A_CPU if jax.default_backend() == "cpu" else PLAIN
+    ops = for_platform()
     x = jax.nn.relu(ops.batch_norm(x, gain, gain)[0])
     return ops.conv(x, kernel, Conv(kernel.shape[-1], len(kernel)))
 

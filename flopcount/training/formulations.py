@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 from jax import Array
 
 from flopcount.training import cpu_ops, cpu_sequence_ops, image_ops, sequence_ops
@@ -32,3 +33,8 @@ FOR_A_CPU = Formulations(
     cpu_sequence_ops.attention,
     cpu_sequence_ops.layer_norm,
 )
+
+
+def for_platform(platform: str | None = None) -> Formulations:
+    """By default, for JAX's own."""
+    return FOR_A_CPU if (platform or jax.default_backend()) == "cpu" else PLAIN

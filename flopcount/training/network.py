@@ -121,8 +121,7 @@ class Network:
         key: Array | None,
     ) -> tuple[Array, Arrays, Array | float]:
         params, tied = self.placement.gathered((params, tied))
-        on_cpu = (self.platform or jax.default_backend()) == "cpu"
-        ops = formulations.FOR_A_CPU if on_cpu else formulations.PLAIN
+        ops = formulations.for_platform(self.platform)
         run = LayerRun(Variables(params, stats), ops, self.dtype, training, key, tied)
         return self.placement.split(run.chain(layer.body, x)), run.new_stats, run.penalty
 

@@ -31,13 +31,7 @@ _PROFILED_S, _PROFILED_CALLS = 0.3, (2, 20)
 def measure_job(job: Job, request: Request, ahead: Executable | None, progress: Progress) -> Row:
     with running(job.name):
         cost, inputs = job.count(), job.inputs()
-        # A user's arguments serve every batch size, so they must outlive donation.
-        spare = job.kind != "function"
-        subject = (
-            precompiled(ahead, *inputs.args)
-            if ahead
-            else jitted(job.fn, *inputs.args, donate_argnums=job.donate_argnums, consume=spare)
-        )
+        subject = precompiled(ahead, *inputs.args) if ahead else _compiled(job, inputs)
         flops, traffic = job.closed_form or (cost.flops, cost.bytes)
         working_set = traffic if job.closed_form else ceilings.working_set_bytes(cost)
         timing, limits = ceilings.time_against_ceilings(
@@ -62,7 +56,7 @@ def measure_sharded_job(job: Job, request: Request) -> Row:
     """Ceilings and calibrations are of one device, and say nothing of a mesh."""
     assert request.mesh
     cost = job.count()
-    subject = jitted(job.fn, *job.inputs().args, donate_argnums=job.donate_argnums, consume=True)
+    subject = _compiled(job, job.inputs())
     (timing,) = time_interleaved([subject], request.max_time_s)
     parts = [
         {"name": job.name, "kind": job.kind, "batch": job.batch, **job.settings},
@@ -73,6 +67,16 @@ def measure_sharded_job(job: Job, request: Request) -> Row:
         {"roofline_fraction": None, "predicted_s": None, "assumptions": job.assumptions},
     ]
     return _merged(parts, job.label)
+
+
+def _compiled(job: Job, inputs: Inputs, options: dict[str, Any] | None = None) -> Subject:
+    return jitted(
+        job.fn,
+        *inputs.args,
+        donate_argnums=job.donate_argnums,
+        consume=job.kind != "function",  # a user's arguments serve every batch size
+        compiler_options=options,
+    )
 
 
 def _merged(parts: list[Row], label: str) -> Row:
@@ -168,13 +172,7 @@ def _to_profile(job: Job, inputs: Inputs, timed: Subject, request: Request) -> S
     if named:
         return jitted(named[0], *named[1], compiler_options=options)
     if options:  # with arguments of its own, as the timed program has consumed those it was given
-        return jitted(
-            job.fn,
-            *job.inputs().args,
-            donate_argnums=job.donate_argnums,
-            consume=job.kind != "function",
-            compiler_options=options,
-        )
+        return _compiled(job, job.inputs(), options)
     return timed
 
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from flopcount.analytic.freezeout import Schedule
 from flopcount.compilers.process import compile_for
-from flopcount.compilers.topology import topology_of
+from flopcount.compilers.toolchain import find_toolchain
+from flopcount.compilers.topology import compilable, topology_of
+from flopcount.core.errors import InputError
 from flopcount.core.rows import Progress, Row
 from flopcount.devices.catalogue import find_device
 from flopcount.experiments.freezeout.sampling import StageSample
@@ -12,6 +14,12 @@ from flopcount.experiments.freezeout.study import Study
 from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.experiments.verdict import compiler_row, compiler_sentences
 from flopcount.predict.speeds import seconds_on
+
+
+def require_compiler(device: str | None) -> None:
+    if device is None or device == "local":
+        raise InputError(f"--verify needs a --device: one of {', '.join(compilable())}")
+    find_toolchain(topology_of(find_device(device)).platform)
 
 
 def compiled_stages(
@@ -39,15 +47,14 @@ def compiled_stages(
     answers.close()
 
     kernels = [stage["compiler_kernels"] for stage in stages]
+    fits = all(stage["compiler_fits"] for stage in stages)
     shared = {
         "topology": topology.name,
         "compiled_stages": stages,
         "assumptions": list(compiler_sentences(compiled, device, topology)),
-        "warnings": [
-            f"the compiler finds that {name} doesn't fit on {device.name}"
-            for stage in stages
-            if not stage["compiler_fits"]
-        ][:1],
+        "warnings": []
+        if fits
+        else [f"the compiler finds that {name} doesn't fit on {device.name}"],
     }
     return [
         shared

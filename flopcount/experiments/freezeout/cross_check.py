@@ -21,13 +21,13 @@ from flopcount.timing.compiling import Lowering, compile_together, lower
 from flopcount.timing.executables import compile_or_load
 from flopcount.timing.profile import record
 from flopcount.timing.sampling import Series
+from flopcount.timing.statistics import FEWEST_SAMPLES
 from flopcount.timing.subject import Subject, training_loop
 from flopcount.timing.timer import time_interleaved
 from flopcount.trace.counter import count_quietly
 
 _SECONDS_A_STAGE, _MOST_SECONDS = 14, 120
 _TIGHT = 0.04  # the width of the saving's interval at which timing stops early
-_FEWEST_ROUNDS_FOR_TIGHT = 6
 _KEPT_BY_GROUPS = 0.9
 _PROFILED_STEPS = 4
 
@@ -54,7 +54,7 @@ def cross_check(
         spent_s = sum(sum(own.samples_s) * own.calls_per_sample for own in series)
         progress(f"Timing {len(series)} stages of {name} in turn", int(spent_s), max_time_s)
         rounds = len(samples[0])
-        if rounds < _FEWEST_ROUNDS_FOR_TIGHT or rounds % (1 + rounds // 16):
+        if rounds < FEWEST_SAMPLES or rounds % (1 + rounds // 16):
             return False  # judging every round would crowd out short steps
         low, high = sample.saving(widest, samples)[1]
         return high - low <= _TIGHT
@@ -165,7 +165,7 @@ def _savings(
     ratios = np.median(np.array(samples) / samples[0], axis=1)
     relative = sample.fill(ratios.tolist())
     every = range(len(relative))
-    compile_s = np.interp(every, sample.stages, [stage["compile_s"] for stage in stages])
+    compile_s = np.array(sample.by_layer([stage["compile_s"] for stage in stages]))
     shares = schedule.stage_shares(len(relative))
     steps_s = stages[0]["step_s"] * steps
     unfrozen_s = steps_s + compile_s[0]

@@ -89,5 +89,5 @@ def _listed(trainee: Trainee, study: Study, unfrozen: Cost) -> _Outlook:
 def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:
     from flopcount.experiments.freezeout.local_forecast import local_stage_seconds
 
-    step_s, calibration, assumptions = local_stage_seconds(trainee, progress)
+    step_s, calibration, assumptions = local_stage_seconds(trainee, study.stages, progress)
     return _Outlook(calibration.device, step_s, device_memory().bytes, study.price, assumptions)

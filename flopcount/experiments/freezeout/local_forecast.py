@@ -7,14 +7,12 @@ from flopcount.experiments.freezeout.trainee import Trainee
 from flopcount.predict.local.calibration import speeds_needed
 from flopcount.trace.counter import count_quietly
 
-_STAGES = 3  # as --measure times, so that both predict the same
-
 
 def local_stage_seconds(
-    trainee: Trainee, progress: Progress
+    trainee: Trainee, stages: int | None, progress: Progress
 ) -> tuple[list[float], Calibration, list[str]]:
     """With the assumptions. Steps are traced, since their kernels are chosen for the platform."""
-    sample = StageSample.choose(trainee, _STAGES)
+    sample = StageSample.choose(trainee, stages)
     costs = []
     for done, step in enumerate(map(trainee.step, sample.stages)):
         progress(f"Tracing {trainee.counts.name}", done, len(sample.stages))

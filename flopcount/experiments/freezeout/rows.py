@@ -40,6 +40,13 @@ def freezeout_rows(
     """A string names a loss function. ``preview`` gets the counted rows before any long wait."""
     layers = sum(len(target.layers) for target in targets if isinstance(target, Model))
     _check_sweep(len(targets), layers, study)
+    if study.verify:
+        from flopcount.experiments.freezeout.compiled_stages import (
+            compiled_stages,
+            require_compiler,
+        )
+
+        require_compiler(study.device)
     if study.measure or study.device == "local":
         from flopcount.timing.allocator import keep_freed_memory
 
@@ -68,8 +75,6 @@ def freezeout_rows(
 
             rows = _joined(rows, forecast(trainee, study, schedules, progress))
         if study.verify:
-            from flopcount.experiments.freezeout.compiled_stages import compiled_stages
-
             rows = _joined(rows, compiled_stages(trainee, study, schedules, progress))
         yield from rows
 

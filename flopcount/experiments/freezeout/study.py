@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flopcount.analytic.freezeout import Schedule
-from flopcount.compilers.toolchain import find_toolchain
-from flopcount.compilers.topology import compilable, topology_of
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_EPOCHS, MAX_SAMPLES, within
 from flopcount.core.workload import Workload
-from flopcount.devices.catalogue import find_device
 
 _CIFAR_SAMPLES = 50_000
 
@@ -49,10 +46,6 @@ class Study:
                 f"--measure times this machine and --device predicts for {self.device}: "
                 "run them one at a time"
             )
-        if self.verify:
-            if self.device in (None, "local"):
-                raise InputError(f"--verify needs a --device: one of {', '.join(compilable())}")
-            find_toolchain(topology_of(find_device(str(self.device))).platform)  # or a refusal
 
     def steps(self, batch: int) -> int:
         return self.epochs * -(-(self.samples or _CIFAR_SAMPLES) // batch)
