@@ -18,13 +18,13 @@ from flopcount.cli import output
 from flopcount.cli.main import BAD_INPUT
 from flopcount.core.workload import Workload
 from flopcount.kernels.registry import KERNELS
+from flopcount.models.catalogue import load
+from flopcount.networks.steps import build_step
 from flopcount.timing.compiling import lower
 from flopcount.timing.executables import compile_or_load
 from flopcount.timing.statistics import median_interval
 from flopcount.timing.subject import Subject, training_loop
 from flopcount.timing.timer import time_interleaved
-from flopcount.training.steps import build_step
-from flopcount.zoo.catalogue import load
 
 DEPTH, GROWTH, CLASSES, BATCH = 40, 12, 100, 50
 KERNEL_BATCH = 8192

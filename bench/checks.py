@@ -16,9 +16,9 @@ from flopcount.core.workload import Workload
 from flopcount.data.dataset import Split
 from flopcount.kernels.kernel import Samples
 from flopcount.kernels.registry import KERNELS
-from flopcount.training.steps import build_step
-from flopcount.zoo import decoder, vit
-from flopcount.zoo.catalogue import load
+from flopcount.models.catalogue import load
+from flopcount.models.zoo import decoder, vit
+from flopcount.networks.steps import build_step
 
 _UPDATES = 3
 # Accelerators multiply float32 in 11 bits or fewer, so agreement is only as close as that allows.

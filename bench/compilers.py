@@ -16,7 +16,7 @@ from flopcount.compilers.topology import topology_of
 from flopcount.core import units
 from flopcount.core.errors import FlopcountError
 from flopcount.core.names import choose
-from flopcount.devices.catalogue import find_device
+from flopcount.hardware.catalogue import find_device
 
 
 def faults(case, compiled, topology):

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import jax
 
+from flopcount.benchmark.benchmark import Request
+from flopcount.benchmark.suites import plan
 from flopcount.core.files import replacing
 from flopcount.core.layer_counts import gated_counts
 from flopcount.core.workload import Workload
-from flopcount.experiments.bench.job import Request
-from flopcount.experiments.bench.planning import plan
-from flopcount.experiments.count import Request as CountRequest
-from flopcount.experiments.count import count_target
+from flopcount.counting import Request as CountRequest
+from flopcount.counting import count_target
+from flopcount.models.catalogue import MODELS, load
+from flopcount.networks.steps import build_step
 from flopcount.results.benchmarks import COUNTS
 from flopcount.results.result import Result
 from flopcount.trace.counter import count
-from flopcount.training.steps import build_step
-from flopcount.zoo.catalogue import MODELS, load
 
 # The real training step of one model from each family. Their layers are kept, to be blamed.
 TRACED = ("mlp", "vae", "vgg16", "resnet18", "densenet-bc-16-12", "vit_t_16", "gpt2")

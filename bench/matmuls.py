@@ -15,8 +15,8 @@ import jax
 import flopcount
 from flopcount.cli import output
 from flopcount.core.machine import device_label
-from flopcount.devices.catalogue import recognise
-from flopcount.predict.speeds import seconds_on
+from flopcount.hardware.catalogue import recognise
+from flopcount.hardware.speeds import seconds_on
 from flopcount.timing.ceilings import product, random_operand
 from flopcount.timing.compiling import compile_together, lower
 from flopcount.timing.profile import record

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from flopcount.devices.catalogue import built_in
-from flopcount.zoo.catalogue import MODELS, options_of
+from flopcount.hardware.catalogue import built_in
+from flopcount.models.catalogue import MODELS, options_of
 
 JOBS = 1000
 _PLAN_WITHOUT_JAX = (

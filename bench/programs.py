@@ -7,17 +7,17 @@ import jax
 import numpy as np
 
 from bench import checks, matmuls
-from flopcount.analytic.model_cost import model_cost
+from flopcount.calibration.microbenchmarks import Scale, microbenchmarks
 from flopcount.core.workload import Workload
 from flopcount.data.dataset import Split
-from flopcount.experiments.freezeout.sampling import StageSample
-from flopcount.experiments.freezeout.zoo_trainee import ZooTrainee
-from flopcount.experiments.programs import model_step, on_one_device
+from flopcount.freezing.sampling import StageSample
+from flopcount.freezing.zoo_trainee import ZooTrainee
 from flopcount.kernels.kernel import Samples, bytes_in
 from flopcount.kernels.registry import KERNELS
+from flopcount.models.arithmetic.model_cost import model_cost
+from flopcount.models.catalogue import load
+from flopcount.targets.programs import model_step, on_one_device
 from flopcount.timing import ceilings
-from flopcount.timing.microbenchmarks import Scale, microbenchmarks
-from flopcount.zoo.catalogue import load
 
 _KERNEL_BATCH = 8192
 _ON_AN_ACCELERATOR = Scale(8, 4)

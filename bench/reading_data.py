@@ -21,7 +21,7 @@ MOST_MEMORY = 2  # times the images' size
 _CHILD = """
 import re, sys, time
 from pathlib import Path
-from flopcount.experiments.datasets import summarise
+from flopcount.data.command import summarise
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])

@@ -1,6 +1,6 @@
 """Fit the time model to measured runs, and see how it does on runs that it wasn't fitted to.
 
-    python -m bench.refit llm_steps.csv vision_steps.csv --output flopcount/predict/constants.toml
+    python -m bench.refit llm_steps.csv vision_steps.csv --output flopcount/hardware/constants.toml
 
 Each file is a scenario file with a device and a measured_step_s in every row. It takes about
 four minutes: there is one fit for each model, each device and each generation left out.
@@ -26,10 +26,10 @@ from bench.time_model.validation import (
 )
 from flopcount.core.errors import FlopcountError
 from flopcount.core.files import replacing
-from flopcount.predict.assumptions import case_of
-from flopcount.predict.op_table import Array
-from flopcount.predict.planner import Plan
-from flopcount.predict.uncertainty import Range
+from flopcount.hardware.op_table import Array
+from flopcount.hardware.uncertainty import Range
+from flopcount.planning.assumptions import case_of
+from flopcount.planning.planner import Plan
 
 TARGETS = {
     "language": {"model": "5% / 14%", "width": "1.45"},

@@ -14,13 +14,13 @@ BATCHES = {"densenet-bc-40-12": 50, "resnet18": 16, "vit_t_16": 8}
 
 def compare(name, with_plain):
     from bench import torch_models
-    from flopcount.analytic.model_cost import count_params
     from flopcount.core.workload import Workload
+    from flopcount.models.arithmetic.model_cost import count_params
+    from flopcount.models.catalogue import load
+    from flopcount.networks.steps import build_step
     from flopcount.timing.statistics import median_interval
     from flopcount.timing.subject import jitted, plain
     from flopcount.timing.timer import time_interleaved
-    from flopcount.training.steps import build_step
-    from flopcount.zoo.catalogue import load
 
     model, batch = load(name, classes=100), BATCHES[name]
     peer = {

@@ -20,8 +20,8 @@ import jax.numpy as jnp
 from pytest_benchmark.utils import parse_compare_fail
 
 import flopcount
-from flopcount.results.changes import Gate
-from flopcount.results.saved_runs import compare_files
+from flopcount.gate.changes import Gate
+from flopcount.gate.saved_runs import compare_files
 
 TRIALS = 20
 SEPARATE_TRIALS = 10
@@ -30,7 +30,6 @@ ARGS = jnp.ones((192, 256)), jnp.full((256, 256), 0.004)
 
 SUITE = """
 import pytest
-from bench.timing_gate import ARGS, LAYERS, SLOWED_LAYERS, network
 
 @pytest.mark.parametrize("layers", [LAYERS, SLOWED_LAYERS])
 def test_network(jax_benchmark, layers):

@@ -6,7 +6,7 @@ flopcount setup tpu && python -m bench.tpu_memory
 from statistics import median
 
 from flopcount.core import units
-from flopcount.experiments.plan import plan
+from flopcount.planning.command import plan
 
 # Few layers, so that they compile in minutes; large arrays, so that they aren't kept in the chip's
 # own 128 MiB of vector memory, which the compiler's figure leaves out.

@@ -12,9 +12,9 @@ from flopcount.core.version import __version__
 
 if TYPE_CHECKING:
     from flopcount import kernels
+    from flopcount.api.estimate import estimate
+    from flopcount.api.utilisation import utilisation
     from flopcount.core.cost import Cost
-    from flopcount.experiments.estimate import estimate
-    from flopcount.experiments.utilisation import utilisation
     from flopcount.timing.paired import compare
     from flopcount.timing.timer import measure
     from flopcount.trace.counter import count
@@ -38,10 +38,10 @@ _HOMES = {
     "Cost": "core.cost",
     "compare": "timing.paired",
     "count": "trace.counter",
-    "estimate": "experiments.estimate",
+    "estimate": "api.estimate",
     "measure": "timing.timer",
     "rule": "trace.registry",
-    "utilisation": "experiments.utilisation",
+    "utilisation": "api.utilisation",
 }
 
 

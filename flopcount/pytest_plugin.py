@@ -14,8 +14,8 @@ from pytest_benchmark.fixture import BenchmarkFixture
 
 from flopcount.core.errors import InputError
 from flopcount.core.rows import Row
+from flopcount.gate.budgets import breaches, checked_limits
 from flopcount.results import pytest_json, store
-from flopcount.results.budgets import breaches, checked_limits
 from flopcount.results.environment import describe_environment
 from flopcount.results.result import SCHEMA, Result
 
@@ -64,7 +64,7 @@ class JaxBenchmark:
         **kwargs: Any,
     ) -> Any:
         """Count and time ``fn(*args, **kwargs)`` under ``jax.jit``, and return its result."""
-        from flopcount.experiments.fixture_call import FixtureCall
+        from flopcount.benchmark.fixture import FixtureCall
 
         __tracebackhide__ = True
         limits = checked_limits(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import pytest
 
+from flopcount.calibration import cache
+from flopcount.calibration.kernel_kinds import KINDS
+from flopcount.calibration.machine import Calibration, Compiler, Kernel, Machine
 from flopcount.cli.main import main
 from flopcount.core.machine import host_label
-from flopcount.predict.local import cache
-from flopcount.predict.local.calibration import Calibration, Compiler, Kernel, Machine
-from flopcount.predict.local.kernel_kinds import KINDS
 
 # Left to itself, JAX would look for accelerators, and libtpu for a cloud metadata server.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")

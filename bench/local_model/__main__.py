@@ -19,8 +19,8 @@ from tabulate import tabulate
 import flopcount
 from bench.count_memory import xla_memory
 from bench.local_model import functions, models
+from flopcount.calibration.measuring import calibrate, local_calibration
 from flopcount.core import units
-from flopcount.experiments.calibration import calibrate, local_calibration
 from flopcount.timing.allocator import keep_freed_memory
 from flopcount.timing.subject import jitted
 from flopcount.timing.timer import time_interleaved

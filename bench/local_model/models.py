@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from flopcount.core.workload import MODES, Workload
-from flopcount.training.steps import Step, build_step
-from flopcount.zoo.catalogue import load
+from flopcount.models.catalogue import load
+from flopcount.networks.steps import Step, build_step
 
 SPREAD = (
     ("mlp", 256, {}),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from flopcount.predict.constants import Fit
+from flopcount.hardware.constants import Fit
 
 _HEADER = """\
 # Written by `python -m bench.refit`. constants.py says what each constant means, and

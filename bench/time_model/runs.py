@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flopcount.core.errors import InputError
-from flopcount.devices.catalogue import catalogue, find_device
-from flopcount.devices.device import Device
-from flopcount.experiments.plan_targets import Targets
-from flopcount.predict.constants import Constants, Fit
-from flopcount.predict.job import Job
-from flopcount.predict.op_table import Array, OpTable
-from flopcount.predict.op_time import OpSeconds
-from flopcount.predict.planner import Plan, best_plan
-from flopcount.predict.scenario import Scenario, read_scenarios
-from flopcount.predict.speeds import Limits, limits_of, speeds_of
-from flopcount.predict.step_time import pass_seconds, step_time
-from flopcount.predict.target import Target
+from flopcount.hardware.catalogue import catalogue, find_device
+from flopcount.hardware.constants import Constants, Fit
+from flopcount.hardware.device import Device
+from flopcount.hardware.op_table import Array, OpTable
+from flopcount.hardware.op_time import OpSeconds
+from flopcount.hardware.speeds import Limits, limits_of, speeds_of
+from flopcount.hardware.step_time import pass_seconds, step_time
+from flopcount.planning.job import Job
+from flopcount.planning.planner import Plan, best_plan
+from flopcount.planning.scenario import Scenario, read_scenarios
+from flopcount.planning.target import Target
+from flopcount.planning.targets import Targets
 
 
 class Run(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 
 from bench.time_model.fitting import PRIOR, fit_constants
 from bench.time_model.runs import Run, model_of
-from flopcount.predict.assumptions import case_of
-from flopcount.predict.constants import Fit
-from flopcount.predict.op_table import Array
-from flopcount.predict.planner import Plan
-from flopcount.predict.uncertainty import NO_EVIDENCE, Range, of_job, step_range
+from flopcount.hardware.constants import Fit
+from flopcount.hardware.op_table import Array
+from flopcount.hardware.uncertainty import NO_EVIDENCE, Range, of_job, step_range
+from flopcount.planning.assumptions import case_of
+from flopcount.planning.planner import Plan
 
 COVERAGE = 0.8
 # A group's spread starts from NO_EVIDENCE, which weighs as much as this many of its models.

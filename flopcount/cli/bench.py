@@ -54,10 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
     kept = keep_freed_memory()
 
+    from flopcount.benchmark.benchmark import Request
+    from flopcount.benchmark.run import bench
+    from flopcount.benchmark.suites import COLLECTIVES
     from flopcount.data.load import load_dataset
-    from flopcount.experiments.bench.job import Request
-    from flopcount.experiments.bench.planning import COLLECTIVES
-    from flopcount.experiments.bench.run import bench
 
     cluster = cluster_options.cluster(args)
     only_collectives = set(map(fold, args.targets)) == {COLLECTIVES}

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterable
 from math import inf
 
+from flopcount.calibration.measuring import calibrate
 from flopcount.cli import values
 from flopcount.core.rows import Progress, Row
-from flopcount.experiments.calibration import calibrate
 from flopcount.timing.allocator import keep_freed_memory
 
 EXAMPLE = "flopcount calibrate"

@@ -3,7 +3,7 @@
 import argparse
 
 from flopcount.cli import values
-from flopcount.experiments.cluster import Cluster, parse_mesh
+from flopcount.networks.cluster import Cluster, parse_mesh
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

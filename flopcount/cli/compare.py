@@ -9,9 +9,9 @@ from flopcount.core.errors import InputError
 from flopcount.core.rows import Progress, Row
 from flopcount.core.verdicts import THRESHOLD, parse_threshold
 from flopcount.core.workload import MODES, RUNNABLE_PRECISIONS
-from flopcount.experiments.revisions.trials import MAX_TIME_S, compare_revision
-from flopcount.results.changes import Gate
-from flopcount.results.saved_runs import compare_files
+from flopcount.gate.changes import Gate
+from flopcount.gate.saved_runs import compare_files
+from flopcount.gate.trials import MAX_TIME_S, compare_revision
 
 EXAMPLE = "flopcount compare base.jsonl new.jsonl\n  flopcount compare --git main model.py:step"
 

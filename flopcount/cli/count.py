@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from flopcount.cli import target_options, values
 from flopcount.core.rows import Progress, Row
 from flopcount.core.workload import PRECISIONS
-from flopcount.experiments.count import VIEWS, Request, count_target
+from flopcount.counting import VIEWS, Request, count_target
 
 EXAMPLE = "flopcount count resnet50 --mode train --batch 64 --by scope"
 

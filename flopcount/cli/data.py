@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
-    from flopcount.experiments.datasets import summarise
+    from flopcount.data.command import summarise
 
     return summarise(
         args.path, args.split, args.subset, args.seed, args.image_size, args.export, progress

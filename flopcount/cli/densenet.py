@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from flopcount.cli import freezeout_options, values
 from flopcount.core.rows import Progress, Row
-from flopcount.experiments.freezeout.rows import densenets, freezeout_rows
+from flopcount.freezing.command import densenets, freezeout_rows
 
 EXAMPLE = "flopcount densenet --growth 12 --depth 40 --t0 0.5 0.8 --measure"
 

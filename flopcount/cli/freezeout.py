@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from flopcount.cli import freezeout_options, target_options
 from flopcount.core.errors import InputError
 from flopcount.core.rows import Progress, Row
-from flopcount.experiments.freezeout.rows import freezeout_rows
-from flopcount.experiments.targets import is_function
-from flopcount.zoo.catalogue import load
+from flopcount.freezing.command import freezeout_rows
+from flopcount.models.catalogue import load
+from flopcount.targets.loading import is_function
 
 EXAMPLE = "flopcount freezeout wrn-40-4 --t0 0.5 0.8 --device h100"
 

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from flopcount.analytic.freezeout import POWERS, Schedule
 from flopcount.cli import target_options, values
 from flopcount.core.errors import InputError
 from flopcount.core.rows import Row
 from flopcount.core.workload import RUNNABLE_PRECISIONS, Workload
-from flopcount.experiments.freezeout.study import Study
+from flopcount.freezing.study import Study
+from flopcount.models.freezeout import POWERS, Schedule
 from flopcount.report.document import printable
 from flopcount.report.views.freezeout import counted_sentence
 

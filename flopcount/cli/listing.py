@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from flopcount.cli import values
 from flopcount.core.rows import Progress, Row
-from flopcount.experiments.listings import LISTINGS
+from flopcount.listing import LISTINGS
 
 EXAMPLE = "flopcount list devices"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from flopcount.cli import target_options, values
 from flopcount.core.errors import InputError
 from flopcount.core.rows import Progress, Row
-from flopcount.experiments.plan import Price, plan
-from flopcount.predict.scenario import FIELDS
+from flopcount.planning.command import Price, plan
+from flopcount.planning.scenario import FIELDS
 
 EXAMPLE = "flopcount plan llama3-8b --device h100 --devices 64 --tokens 300B"
 

@@ -25,6 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
-    from flopcount.experiments.profiles import profile_rows
+    from flopcount.benchmark.profiles import profile_rows
 
     return profile_rows(args.file, args.by)

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from flopcount.analytic.freezeout import POWERS, Schedule
 from flopcount.cli import cluster_options, target_options, values
 from flopcount.core.rows import Progress, Row
 from flopcount.core.workload import RUNNABLE_PRECISIONS, Workload
-from flopcount.experiments.train.settings import SCHEDULES, Settings
+from flopcount.models.freezeout import POWERS, Schedule
+from flopcount.runs.settings import SCHEDULES, Settings
 from flopcount.timing.allocator import keep_freed_memory
 
 EXAMPLE = "flopcount train mlp --data datasets/mnist --epochs 5 --schedule freezeout"
@@ -64,6 +64,6 @@ def run(args: argparse.Namespace, progress: Progress) -> Iterable[Row]:
     keep_freed_memory()
     mesh = cluster_options.cluster(args).start()
 
-    from flopcount.experiments.train.run import train
+    from flopcount.runs.run import train
 
     return train(settings, args.run_dir, mesh, progress)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from flopcount.core.errors import InputError
-from flopcount.devices.device import Device
+from flopcount.hardware.device import Device
 
 Platform = Literal["gpu", "tpu"]
 

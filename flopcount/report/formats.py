@@ -7,10 +7,10 @@ from typing import NamedTuple, TextIO
 
 from flopcount.core.errors import InputError
 from flopcount.report import text
+from flopcount.report.digest import digest
 from flopcount.report.document import Document
 from flopcount.report.github_action import as_github_action_benchmark
 from flopcount.report.views import document_of
-from flopcount.results.digest import digest
 from flopcount.results.result import Result
 
 Writer = Callable[[Sequence[Result], TextIO], object]

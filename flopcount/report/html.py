@@ -10,9 +10,9 @@ from markupsafe import Markup
 
 from flopcount.report.charts import charts_of
 from flopcount.report.charts.canvas import Chart, label
+from flopcount.report.digest import HISTORY, digest
 from flopcount.report.document import Column, Table, printable
 from flopcount.report.views import document_of
-from flopcount.results.digest import HISTORY, digest
 from flopcount.results.result import Result
 
 # Past this many sections, drawing would take minutes for charts that nobody scrolls to.

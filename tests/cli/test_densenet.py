@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 
-from flopcount.analytic.freezeout import Schedule, stage_flops
 from flopcount.core.workload import Workload
-from flopcount.experiments.freezeout import cross_check
-from flopcount.experiments.freezeout.sampling import StageSample
-from flopcount.experiments.freezeout.zoo_trainee import ZooTrainee
-from flopcount.zoo.catalogue import load
+from flopcount.freezing import cross_check
+from flopcount.freezing.sampling import StageSample
+from flopcount.freezing.zoo_trainee import ZooTrainee
+from flopcount.models.catalogue import load
+from flopcount.models.freezeout import Schedule, stage_flops
 
 
 def test_the_default_network(rows):

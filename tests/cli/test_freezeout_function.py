@@ -2,7 +2,7 @@
 
 import pytest
 
-from flopcount.experiments.freezeout import cross_check
+from flopcount.freezing import cross_check
 
 # 6 → 8 → 4 → 2, with names whose alphabetical order is not that of their use.
 FORWARD = [2 * 6 * 8, 2 * 8 * 4, 2 * 4 * 2]

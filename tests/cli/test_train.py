@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from flopcount.core.workload import Workload
-from flopcount.experiments.train.schedules import learning_rates
-from flopcount.experiments.train.settings import Settings
+from flopcount.runs.schedules import learning_rates
+from flopcount.runs.settings import Settings
 
 FLOPCOUNT = [sys.executable, "-m", "flopcount"]
 

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from flopcount.core import units
 from flopcount.report.charts import charts_of
 from flopcount.report.charts.ticks import show_as
+from flopcount.report.digest import digest
 from flopcount.report.html import as_html
-from flopcount.results.digest import digest
 from flopcount.results.reading import read_results, runs_in
 from flopcount.results.result import Result
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flopcount.predict.local import cache
+from flopcount.calibration import cache
 
 HERE = Path(__file__).parent
 

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from flopcount.analytic.freezeout import POWERS, Schedule
 from flopcount.core import units
 from flopcount.core.rows import Row
+from flopcount.models.freezeout import POWERS, Schedule
 from flopcount.report.charts.canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE, Chart, Key
 from flopcount.report.charts.marks import whiskers
 from flopcount.report.charts.ticks import show_as

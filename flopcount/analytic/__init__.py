@@ -1,1 +1,0 @@
-"""From layer specs to a Cost by arithmetic alone."""

@@ -1,0 +1,135 @@
+"""A user's own function as a job, at other batch sizes and on real images if asked."""
+
+import re
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from flopcount.benchmark.benchmark import Inputs, Job, Request, counted, describe_arrays
+from flopcount.core.cost import Cost
+from flopcount.core.errors import InputError
+from flopcount.data.dataset import Dataset
+from flopcount.data.fitting import fit_images
+from flopcount.data.selection import first_batch
+from flopcount.targets.capacity import require_room
+from flopcount.targets.loading import FunctionTarget, materialise
+from flopcount.targets.user_code import running
+
+_MOST_CHANNELS = 4
+
+
+class _Arguments:
+    """A function's arguments, and which of their leaves hold the batch."""
+
+    def __init__(self, target: FunctionTarget, specs_mark_batch: list[bool]) -> None:
+        self.leaves = jax.tree.leaves(target.args)
+        self.rebuilt = partial(jax.tree.unflatten, jax.tree.structure(target.args))
+        marked = [index for index, marks in enumerate(specs_mark_batch) if marks]
+        self.batched = marked or _trailing_batch(target.args)
+        self.guessed = not marked
+
+    def at(self, batch: int | None, abstract: bool) -> list[Any]:
+        leaves = list(self.leaves)
+        if batch is None:
+            return leaves
+        for index in self.batched:
+            leaf = leaves[index]
+            if abstract or isinstance(leaf, jax.ShapeDtypeStruct):
+                leaves[index] = jax.ShapeDtypeStruct((batch, *leaf.shape[1:]), leaf.dtype)
+            else:
+                leaves[index] = leaf[np.arange(batch) % len(leaf)]
+        return leaves
+
+
+def function_job(target: FunctionTarget, batch: int | None, request: Request) -> Job:
+    """Without ``batch``, the function runs on its arguments as they are."""
+    arguments = _Arguments(target, [is_batched(spec) for spec in request.arg_specs])
+    if batch and not arguments.batched:
+        raise InputError(
+            f"--batch needs the last argument of {target.name} to be an array of items"
+        )
+    shapes = arguments.at(batch, abstract=True)
+    images = _images_among(shapes, arguments.batched, target.name) if request.dataset else None
+    resized = describe_arrays([shapes[index] for index in arguments.batched])
+
+    @cache
+    def traced(size: int | None) -> Cost:
+        try:
+            with running(target.name):
+                return counted(target.fn, *arguments.rebuilt(arguments.at(size, True)))
+        except InputError as error:
+            if size and arguments.guessed:
+                raise InputError(f"{error} (--batch made its last arguments {resized})") from error
+            raise
+
+    def inputs() -> Inputs:
+        leaves = arguments.at(batch, abstract=False)
+        if request.dataset and images is not None:
+            leaves[images] = _real_images(request.dataset, shapes[images])
+        args = materialise(arguments.rebuilt(leaves))
+        sent = [jax.tree.leaves(args)[index] for index in arguments.batched if batch]
+        return Inputs(args, jax.device_get([x for x in sent if not _is_key(x)]) or None)
+
+    require_room(target.name, batch, lambda size: traced(batch and size).peak_memory_bytes)
+    guess = f"The batch of {target.name} is the first axis of its last arguments, as in {resized}."
+    return Job(
+        target.name,
+        "function",
+        batch,
+        target.fn,
+        lambda: traced(batch),
+        inputs,
+        {"args": " ".join(request.arg_specs) or None, "data": request.data_name},
+        [guess] if batch and arguments.guessed else [],
+    )
+
+
+def is_batched(spec: str) -> bool:
+    return with_batch(spec, 1) != spec
+
+
+def with_batch(spec: str, batch: int) -> str:
+    """``f32[B,128]`` with a size in the place of B."""
+    return re.sub(r"(?<=\[)\s*(b|batch)\s*(?=[,\]])", str(batch), spec, flags=re.IGNORECASE)
+
+
+def _trailing_batch(args: tuple[Any, ...]) -> list[int]:
+    """As in ``step(params, images, labels)``: the last arguments that agree on their first axis.
+
+    Scalars and keys among them are passed over. The first of several arguments never counts, being
+    the usual place for weights.
+    """
+    chosen: list[int] = []
+    sizes: set[int] = set()
+    end = len(jax.tree.leaves(args))
+    for argument in reversed(args[1:] or args):
+        leaves = jax.tree.leaves(argument)
+        end -= len(leaves)
+        arrays = {end + i: x for i, x in enumerate(leaves) if np.ndim(x) and not _is_key(x)}
+        sizes |= {x.shape[0] for x in arrays.values()}
+        if len(sizes) > 1 or 0 in sizes:
+            break
+        chosen[:0] = arrays
+    return chosen
+
+
+def _is_key(leaf: Any) -> bool:
+    return bool(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+
+
+def _images_among(leaves: list[Any], batched: list[int], name: str) -> int:
+    for index in (*batched, *range(len(leaves))):
+        if np.ndim(leaves[index]) == 4 and leaves[index].shape[-1] <= _MOST_CHANNELS:
+            return index
+    raise InputError(f"--data needs an argument of {name} shaped (batch, height, width, channels)")
+
+
+def _real_images(dataset: Dataset, like: Any) -> Any:
+    """Integers from 0 to 255, or floats from 0 to 1."""
+    samples = first_batch(dataset.main, like.shape[0])
+    white = 255 if jnp.issubdtype(like.dtype, np.integer) else 1
+    images = fit_images(samples.images, like.shape[1:]) * np.float32(white / samples.max_value)
+    return images.astype(like.dtype)

@@ -1,0 +1,84 @@
+"""What a worker does: builds `bench`'s jobs from its own side's code, and runs one on request.
+
+A request is a line of JSON, ``[method, arguments]``. Where flopcount is itself under test, one side
+runs an older copy of this file, so a request or reply may gain keys but never lose them.
+"""
+
+import json
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TextIO
+
+from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
+from flopcount.core.layer_counts import gated_counts
+from flopcount.core.rows import Row
+from flopcount.targets.user_code import running
+from flopcount.timing.allocator import KEPT_MEMORY, keep_freed_memory
+
+if TYPE_CHECKING:
+    from flopcount.benchmark.benchmark import Job
+    from flopcount.timing.subject import Subject
+
+
+def serve(requests: TextIO, replies: TextIO) -> None:
+    warnings.simplefilter("ignore", FlopcountWarning)  # the rows carry what these say
+    server = Server()
+    for line in requests:
+        method, arguments = json.loads(line)
+        try:
+            with running(arguments.get("target", "the benchmark")):
+                reply = {"value": getattr(server, method)(**arguments)}
+        except FlopcountError as error:
+            reply = {"error": str(error)}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+class Server:
+    def __init__(self) -> None:
+        self._kept_memory = keep_freed_memory()
+        self._subject: Subject | None = None
+        self._planned: dict[str, list[Job]] = {}
+
+    def jobs(self, target: str, options: Mapping[str, Any]) -> list[Row]:
+        """What a target comes to: several jobs for a suite or a sweep."""
+        return [{"name": job.name, "batch": job.batch} for job in self._plan(target, options)]
+
+    def load(self, target: str, options: Mapping[str, Any], name: str | None) -> Row:
+        """Count and compile the target's only job, or the one called ``name``."""
+        from flopcount.timing.subject import jitted
+
+        self._subject = None  # two jobs at once might not fit
+        job = next((job for job in self._plan(target, options) if name in (None, job.name)), None)
+        if job is None:
+            raise InputError(f"{target} has no {name}")
+        cost = job.count()
+        self._subject = jitted(job.fn, *job.inputs().args, donate_argnums=job.donate_argnums)
+        on_cpu = self._subject.device.startswith("CPU")
+        files = {key: _file_of(module) for key, module in list(sys.modules.items())}
+        return {
+            "counts": gated_counts(cost),
+            "device": self._subject.device,
+            "assumptions": [*cost.assumptions, *[KEPT_MEMORY] * (self._kept_memory and on_cpu)],
+            "modules": {key: file for key, file in files.items() if file},
+        }
+
+    def run(self, calls: int) -> float:
+        assert self._subject is not None, "a job is loaded before it is run"
+        return self._subject.run(calls)
+
+    def _plan(self, target: str, options: Mapping[str, Any]) -> "list[Job]":
+        from flopcount.benchmark.benchmark import Request
+        from flopcount.benchmark.suites import plan
+
+        key = json.dumps([target, options])
+        if key not in self._planned:
+            pipeline, others = plan([target], Request(**options))
+            self._planned = {key: [*pipeline, *others]}
+        return self._planned[key]
+
+
+def _file_of(module: object) -> str | None:
+    # Not by attribute, which would make a lazy module load.
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else None

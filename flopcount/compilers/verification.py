@@ -1,0 +1,38 @@
+"""What ``--verify`` adds to a row, in every command that has it."""
+
+from collections.abc import Iterator, Sequence
+
+from flopcount.compilers.compiled import Compiled
+from flopcount.compilers.topology import Topology
+from flopcount.core.rows import Row
+from flopcount.hardware.device import Device
+from flopcount.hardware.memory import usable_bytes
+
+
+def compiler_row(compiled: Compiled, device: Device, our_bytes: int) -> Row:
+    needed, launches = compiled.memory_bytes, compiled.launches
+    # A TPU's compiler refuses what won't fit, and a GPU's leaves that to the run.
+    has_room = device.is_tpu or (needed or 0) <= usable_bytes(device)
+    return {
+        "compiler_memory_bytes": needed,
+        "compiler_fits": bool(launches) and has_room,
+        "memory_error": our_bytes / needed - 1 if needed else None,
+        "compiler_kernels": launches and launches.total,
+        "compiler_collectives": launches and [each._asdict() for each in launches.collectives],
+    }
+
+
+def compiler_sentences(
+    compiled: Sequence[Compiled], device: Device, topology: Topology
+) -> Iterator[str]:
+    if topology.platform == "tpu":
+        yield f"The compiler is libtpu, for a {topology.name} slice."
+    else:
+        yield (
+            f"The compiler is XLA's for {device.name}, without autotuning. A call to cuDNN counts "
+            "as one kernel, and its scratch memory is left out."
+        )
+    if any(each.without_triton for each in compiled):
+        yield "Triton couldn't take one of the products untuned, so all were left to cuBLAS."
+    if any(each.recomputes for each in compiled):
+        yield "The compiler recomputes values to save memory, which predicted times leave out."

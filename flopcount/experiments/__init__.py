@@ -1,1 +1,0 @@
-"""What the commands run. Each yields rows, and reports progress through a callback."""

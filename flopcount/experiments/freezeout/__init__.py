@@ -1,1 +1,0 @@
-"""What FreezeOut saves: counted, predicted for a device, and measured."""

@@ -1,1 +1,0 @@
-"""A whole training run on real data, with its time predicted and measured."""

@@ -1,0 +1,1 @@
+"""`densenet` and `freezeout`: what FreezeOut saves, counted, predicted and measured."""

@@ -1,0 +1,135 @@
+"""Comparing the benchmarks in two files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from flopcount.core.errors import InputError
+from flopcount.core.rows import Row
+from flopcount.core.verdicts import ERROR_RATE, verdict_of
+from flopcount.gate import separate_runs
+from flopcount.gate.changes import Gate
+from flopcount.results.benchmarks import METRICS, TIME, Key, Sighting, benchmarks_in, short_names
+from flopcount.results.reading import read_results
+
+_Benchmarks = dict[Key, list[Sighting]]
+
+
+class _Pair(NamedTuple):
+    name: str
+    base: Sequence[Sighting]  # empty if that side lacks the benchmark; the latest is judged
+    new: Sequence[Sighting]
+    warnings: Sequence[str]
+
+    def both_have(self, metric: str) -> bool:
+        return all(side and side[-1].value(metric) is not None for side in (self.base, self.new))
+
+
+def compare_files(base_path: Path, new_path: Path, gate: Gate) -> Iterator[Row]:
+    base, new = _read(base_path), _read(new_path)
+    pairs = list(_pairs(base, new))
+    if not any(pair.both_have(metric) for pair in pairs for metric in METRICS):
+        # Passing here would leave a gate that checks nothing switched on for good.
+        raise InputError(
+            f"nothing in common to compare: {_contents(base_path, base)}, "
+            f"and {_contents(new_path, new)}"
+        )
+    error_rate = ERROR_RATE / max(sum(pair.both_have(TIME) for pair in pairs), 1)
+    for pair in pairs:
+        timing = _timing(pair, gate.threshold, error_rate) if pair.both_have(TIME) else None
+        before, after = (side[-1].row if side else {} for side in (pair.base, pair.new))
+        yield from gate.changes(pair.name, before, after, timing, pair.warnings)
+
+
+def _read(path: Path) -> _Benchmarks:
+    results = read_results(path)
+    try:
+        found = benchmarks_in(results)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not found:
+        raise InputError(f"{path} holds no benchmarks: save them from count, bench or pytest")
+    return found
+
+
+def _contents(path: Path, benchmarks: _Benchmarks) -> str:
+    key, sightings = next(iter(benchmarks.items()))
+    metrics = ", ".join(metric for metric in METRICS if sightings[-1].value(metric) is not None)
+    more = f" and {len(benchmarks) - 1:,} more" if len(benchmarks) > 1 else ""
+    return f"{path} has {str(key)!r} [{metrics}]{more}"
+
+
+def _pairs(base: _Benchmarks, new: _Benchmarks) -> Iterator[_Pair]:
+    """Like with like. A name that each side has only once is paired whatever its settings."""
+    sole_base, sole_new = _sole(base), _sole(new)
+    partners = {key: key for key in new if key in base}
+    partners |= {key: sole_base[name] for name, key in sole_new.items() if name in sole_base}
+    paired = set(partners.values())
+    removed = [key for key in base if key not in paired]
+    names = short_names([*new, *removed])
+    for key, sightings in new.items():
+        if partner := partners.get(key):
+            warnings = list(_differences(partner, key, base[partner][-1], sightings[-1]))
+            yield _Pair(names[key], base[partner], sightings, warnings)
+        else:
+            yield _Pair(names[key], [], sightings, [])
+    for key in removed:
+        yield _Pair(names[key], base[key], [], [])
+
+
+def _sole(benchmarks: _Benchmarks) -> dict[str, Key]:
+    namesakes = defaultdict(list)
+    for key in benchmarks:
+        # pytest names a test from its rootdir, which moves with the paths on its command line.
+        namesakes[re.sub(r"^[^:]*/(?=[^/:]*::)", "", key.name)].append(key)
+    return {name: keys[0] for name, keys in namesakes.items() if len(keys) == 1}
+
+
+def _differences(base_key: Key, new_key: Key, base: Sighting, new: Sighting) -> Iterator[str]:
+    """What else changed besides the code, and may be the cause of a change."""
+    if base_key.settings != new_key.settings:
+        before, after = (
+            ", ".join(s for s in own.settings if s not in other.settings) or "none"
+            for own, other in ((base_key, new_key), (new_key, base_key))
+        )
+        yield f"{new_key.name} was run with different settings: {before}, and then {after}"
+    for key, tool in (("jax", "JAX"), ("flopcount", "flopcount")):
+        was, now = (one.row.get(key) or one.environment.get(key) for one in (base, new))
+        if was and now and was != now:
+            yield f"{tool} changed from {was} to {now} between the runs, which can move the results"
+
+
+def _timing(pair: _Pair, threshold: float, error_rate: float) -> Row:
+    base, new = pair.base[-1], pair.new[-1]
+    machines = [" with ".join(one.machine) for one in (base, new)]
+    if base.machine != new.machine:
+        warning = f"times from different machines are not compared: {' and '.join(machines)}"
+        return {"verdict": "inconclusive", "warnings": [warning]}
+    found: Row = {"device": new.machine[0]}
+    hosts = [one.environment.get("host") for one in (base, new)]
+    if all(hosts) and hosts[0] != hosts[1]:
+        found["warnings"] = [
+            f"times are from different machines of one kind, {hosts[0]} and {hosts[1]}"
+        ]
+    if base.value(TIME) == new.value(TIME):  # one measurement, which is in both files
+        return found | {"ratio": 1.0, "verdict": "same"}
+    sides = separate_runs.repeats(pair.base), separate_runs.repeats(pair.new)
+    estimate = separate_runs.estimate(*sides, error_rate)
+    return found | {
+        "base": estimate.base_s,
+        "new": estimate.new_s,
+        "ratio": estimate.ratio,
+        "ci": estimate.ci,
+        "verdict": verdict_of(estimate.ratio, estimate.ci, threshold),
+        "assumptions": [_NOISE_MEASURED if estimate.noise_measured else _NOISE_ASSUMED],
+    }
+
+
+_NOISE_MEASURED = "Times are geometric means of repeated runs, whose spread gives the intervals."
+_NOISE_ASSUMED = (
+    f"Times from separate runs are taken to vary by {separate_runs.ASSUMED_NOISE:.0%}, so only a "
+    "large change is decided. To narrow that, save three or more runs into each file, or use "
+    "compare --git, which times both sides together."
+)

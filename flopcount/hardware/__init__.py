@@ -1,0 +1,1 @@
+"""The catalogue of devices, and the one model of a Step's time on them."""

@@ -1,0 +1,74 @@
+"""The devices that flopcount knows: its own, and those in the user's files."""
+
+import os
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from flopcount.core.errors import InputError
+from flopcount.core.names import choose, fold
+from flopcount.core.sheets.fields import located
+from flopcount.core.sheets.reader import read_records
+from flopcount.hardware.device import Device
+from flopcount.hardware.entries import FIELDS, device_from
+
+Catalogue = Mapping[str, Device]
+
+
+def catalogue(device_file: Path | None = None) -> Catalogue:
+    """The built-in devices, amended by the file in FLOPCOUNT_DEVICES and then ``device_file``."""
+    devices = built_in()
+    if everywhere := os.environ.get("FLOPCOUNT_DEVICES"):
+        devices = _amended(devices, Path(everywhere))
+    return _amended(devices, device_file) if device_file else devices
+
+
+def find_device(name: str, devices: Catalogue | None = None) -> Device:
+    """The device of this name, in any letter case. A TPU's ``tpu-`` may be left off."""
+    devices = devices or catalogue()
+    if name in devices:
+        return devices[name]
+    for device in devices.values():
+        if _squeezed(name) in (_squeezed(device.name), _squeezed(device.name).removeprefix("tpu")):
+            return device
+    return recognise(name, devices, whole_chip=True) or devices[choose(name, devices, "device")]
+
+
+def recognise(
+    device_kind: str, devices: Catalogue | None = None, whole_chip: bool = False
+) -> Device | None:
+    """The entry for a JAX ``device_kind``, scaled to one JAX device where a chip shows as two.
+
+    Variants with other peaks, such as an A10G or a laptop's GPU, give None rather than a guess.
+    """
+    # Backwards, so that the user's entries come first.
+    for device in reversed(list((devices or catalogue()).values())):
+        if any(fnmatchcase(fold(device_kind), fold(kind)) for kind in device.jax_kinds):
+            return device if whole_chip else device.as_jax_device()
+    return None
+
+
+@cache
+def built_in() -> Catalogue:
+    return _amended({}, Path(__file__).with_name("catalogue.toml"))
+
+
+def _amended(devices: Catalogue, path: Path) -> Catalogue:
+    amended = dict(devices)
+    seen = set()
+    for place, entry, title in read_records(path, FIELDS):
+        with located(place):
+            if not (name := entry.get("device", title)):
+                raise InputError("the entry needs a `device`, its short name")
+            name = next((key for key in amended if _squeezed(key) == _squeezed(name)), name)
+            if name in seen:
+                raise InputError(f"{name} is in the file twice")
+            seen.add(name)
+            base = find_device(entry["like"], amended) if "like" in entry else amended.get(name)
+            amended[name] = device_from(name, entry, base, origin=path.name)
+    return amended
+
+
+def _squeezed(name: str) -> str:
+    return fold(name).replace("_", "")

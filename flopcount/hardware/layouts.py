@@ -1,0 +1,136 @@
+"""The ways to spread a step over devices."""
+
+from functools import lru_cache
+from itertools import product
+from math import isqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flopcount.core.errors import InputError
+from flopcount.hardware.op_table import Array
+
+# How far the planner goes by itself. A layout that is asked for may go further.
+_MOST_TENSOR_PARALLEL = 16
+_MOST_STAGES = 32
+_FEWEST_TOKENS_PER_DEVICE = 2048  # under context parallelism
+_LARGEST_DIVISOR_SOUGHT = 10**6
+
+
+class BatchTooSmallError(InputError):
+    """There are more data-parallel ranks than samples for them."""
+
+
+class Layouts(NamedTuple):
+    """Alternatives, one at each index. Ranks that are neighbours share tp, then cp, fsdp, the
+    replicas and pp, so that the busiest collectives get the fastest links."""
+
+    tp: Array
+    cp: Array
+    fsdp: Array
+    replicas: Array
+    pp: Array
+    micro_batch: Array
+    micro_batches: Array  # in a step
+
+    @property
+    def devices(self) -> Array:
+        total: Array = self.tp * self.cp * self.fsdp * self.replicas * self.pp
+        return total
+
+    def where(self, chosen: Any) -> "Layouts":
+        return Layouts(*(column[chosen] for column in self))
+
+
+class Divisible(NamedTuple):
+    """What a model can be cut along. A 1 means that it can't."""
+
+    heads: int = 1
+    blocks: int = 1
+    tokens: int = 1
+    weights: bool = True
+
+
+class Wishes(NamedTuple):
+    """The parts of a layout that the user has fixed."""
+
+    fsdp: int | None = None
+    tp: int | None = None
+    pp: int | None = None
+    cp: int | None = None
+    micro_batch: int | None = None
+
+
+@lru_cache(maxsize=1024)
+def layouts(devices: int, batch: int, wishes: Wishes, model: Divisible) -> tuple[Layouts, Array]:
+    """Every sensible layout, the simplest first, and for each the number of its mesh.
+
+    Those of one mesh differ in their micro-batch alone, and come in falling order of it.
+    """
+    _check(devices, wishes, model)
+    parts = _divisors(devices)
+    tps = [n for n in parts if model.heads % n == 0 and n <= _MOST_TENSOR_PARALLEL]
+    pps = [n for n in parts if n <= min(model.blocks, _MOST_STAGES)]
+    most_cp = max(1, model.tokens // _FEWEST_TOKENS_PER_DEVICE)
+    cps = [n for n in parts if model.tokens % n == 0 and n <= most_cp]
+
+    meshes = []
+    for pp, cp, tp in product(_or(wishes.pp, pps), _or(wishes.cp, cps), _or(wishes.tp, tps)):
+        ranks, rest = divmod(devices, tp * cp * pp)
+        if rest or ranks > batch:
+            continue
+        local = -(-batch // ranks)
+        if (wishes.micro_batch or 1) <= local:
+            sizes = _or(wishes.micro_batch, _micro_batches(local))
+            for fsdp in _or(wishes.fsdp, _divisors(ranks) if model.weights else [1]):
+                if ranks % fsdp == 0:
+                    meshes.append(((tp, cp, fsdp, ranks // fsdp, pp, local), sizes))
+    if not meshes:
+        raise BatchTooSmallError(_why_none(devices, batch, wishes))
+
+    mesh = np.repeat(np.arange(len(meshes)), [len(sizes) for _, sizes in meshes])
+    *axes, local = np.array([axes for axes, _ in meshes], float)[mesh].T
+    micro_batch = np.array([size for _, sizes in meshes for size in sizes], float)
+    return Layouts._make([*axes, micro_batch, np.ceil(local / micro_batch)]), mesh
+
+
+def _check(devices: int, wishes: Wishes, model: Divisible) -> None:
+    fsdp, tp, pp, cp = (size or 1 for size in wishes[:4])
+    if devices % (needs := fsdp * tp * pp * cp):
+        raise InputError(f"fsdp × tp × pp × cp is {needs:,}, and must divide {devices:,} devices")
+    if max(tp, pp, cp) > 1 and model.heads == model.blocks == model.tokens == 1:
+        raise InputError("tp, pp and cp are modelled for transformers; this model can use fsdp")
+    if model.heads % tp:
+        raise InputError(f"tp {tp} doesn't divide the model's {model.heads} attention heads")
+    if pp > model.blocks:
+        raise InputError(f"pp {pp} is more stages than the model's {model.blocks} blocks")
+    if model.tokens % cp:
+        raise InputError(f"cp {cp} doesn't divide a sequence of {model.tokens:,} tokens")
+
+
+def _why_none(devices: int, batch: int, wishes: Wishes) -> str:
+    ranks = devices // ((wishes.tp or 1) * (wishes.pp or 1) * (wishes.cp or 1))
+    each = f" with micro_batch {wishes.micro_batch:,}" if wishes.micro_batch else ""
+    return (
+        f"a batch of {batch:,} is too small for {ranks:,} data-parallel ranks{each}; "
+        f"batch is global, so give at least {ranks * (wishes.micro_batch or 1):,}"
+    )
+
+
+def _or(wish: int | None, options: list[int]) -> list[int]:
+    return options if wish is None else [wish]
+
+
+@lru_cache(maxsize=4096)
+def _micro_batches(local: int) -> list[int]:
+    """Its divisors; and powers of two, for a batch that has few."""
+    sizes = _divisors(local) if local <= _LARGEST_DIVISOR_SOUGHT else [local]
+    if len(sizes) < local.bit_length():
+        sizes = [*sizes, *(2**power for power in range(local.bit_length()))]
+    return sorted(set(sizes), reverse=True)
+
+
+@lru_cache(maxsize=4096)
+def _divisors(number: int) -> list[int]:
+    low = [n for n in range(1, isqrt(number) + 1) if number % n == 0]
+    return sorted({*low, *(number // n for n in low)})

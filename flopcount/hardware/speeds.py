@@ -1,0 +1,88 @@
+"""The speeds of a device in the catalogue: its data sheet, scaled by the fitted constants."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from flopcount.core.cost import Cost
+from flopcount.hardware.constants import Constants, published_fit, tags_of
+from flopcount.hardware.device import PRECISIONS, Device
+from flopcount.hardware.op_table import BYTES
+from flopcount.hardware.op_time import Speeds, Value, seconds
+
+# A chip slows its clock to stay within its power limit. At one watt for each TFLOP/s of peak it
+# sustains 83% of the peak, and the share goes as the fourth root of the power: that is within two
+# points of the best matmul measured on the A100 at both 300 W and 400 W.
+_SUSTAINED_AT_ONE_WATT = 0.83
+_POWER_EXPONENT = 0.25
+_SUSTAINED_IF_UNKNOWN = 0.85
+_VECTOR_SHARE_IF_UNKNOWN = 1 / 32  # of the matrix units' peak
+_FLOPS_PER_TRANSCENDENTAL = 4
+# The faster a chip multiplies, beside how fast it fetches, the larger a product must be to keep it
+# busy. Sizes are fitted for a chip that does this many FLOPs in the time it fetches one number.
+_USUAL_BALANCE = 300
+
+
+class Limits(NamedTuple):
+    """What the hardware could do under perfect software."""
+
+    flops_per_s: Mapping[str, Value]  # sustained, by the precision that is asked for
+    bytes_per_s: Value
+    vector_flops_per_s: Value
+
+
+def seconds_on(cost: Cost, device: Device, stack: str = "jax") -> float:
+    """The predicted time of one call of a computation on one device."""
+    check_precisions(cost, device)
+    constants = published_fit().constants(tags_of(device, stack))
+    return seconds(cost, speeds_of(limits_of(device), constants))
+
+
+def check_precisions(cost: Cost, device: Device) -> list[str]:
+    """Refuse contractions that the device can't run. Returns what is assumed of the others."""
+    dtypes = dict.fromkeys(op.dtype for op in cost.ops if op.matmul_flops)
+    return list(dict.fromkeys(filter(None, map(device.precision_assumption, dtypes))))
+
+
+def limits_of(device: Device) -> Limits:
+    share = _sustained_share(device)
+    peaks = {name: device.peak_flops_per_s(name) for name in PRECISIONS if device.supports(name)}
+    vector = device.peaks.get("fp32", _half_precision_peak(device) * _VECTOR_SHARE_IF_UNKNOWN)
+    return Limits({name: peak * share for name, peak in peaks.items()}, device.bytes_per_s, vector)
+
+
+def speeds_of(limits: Limits, constants: Constants) -> Speeds:
+    relative = dict.fromkeys(("fp8", "int8"), constants.fp8_efficiency)
+    vector = limits.vector_flops_per_s * constants.vector_efficiency
+    return Speeds(
+        flops_per_s={
+            name: rate * constants.matmul_efficiency * relative.get(name, 1.0)
+            for name, rate in limits.flops_per_s.items()
+        },
+        bytes_per_s=limits.bytes_per_s * constants.streaming,
+        half_scale={
+            name: rate * BYTES[name] / limits.bytes_per_s / _USUAL_BALANCE
+            for name, rate in limits.flops_per_s.items()
+        },
+        vector_flops_per_s=vector,
+        elements_per_s=limits.vector_flops_per_s / constants.element_flops,
+        transcendentals_per_s=vector / _FLOPS_PER_TRANSCENDENTAL,
+        **{name: getattr(constants, name) for name in _TAKEN_AS_THEY_ARE},
+    )
+
+
+_TAKEN_AS_THEY_ARE = [name for name in Constants._fields if name in Speeds.__dataclass_fields__]
+
+
+def _sustained_share(device: Device) -> float:
+    peak = _half_precision_peak(device)
+    if device.measured_bf16_flops_per_s:
+        return min(1.0, device.measured_bf16_flops_per_s / peak)
+    if device.watts:
+        return min(
+            1.0, _SUSTAINED_AT_ONE_WATT * float((device.watts * 1e12 / peak) ** _POWER_EXPONENT)
+        )
+    return 1.0 if device.is_tpu else _SUSTAINED_IF_UNKNOWN
+
+
+def _half_precision_peak(device: Device) -> float:
+    return device.peaks.get("bf16") or device.peaks.get("fp16") or max(device.peaks.values())

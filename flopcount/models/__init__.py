@@ -1,0 +1,1 @@
+"""Architectures as specs, their arithmetic and their parallelism."""

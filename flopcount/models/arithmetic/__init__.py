@@ -1,0 +1,1 @@
+"""From layer specs to a Cost, without JAX."""

@@ -1,0 +1,84 @@
+"""Which of a layer's tensors are in memory, as XLA decides it.
+
+A kernel of the backward pass works out again whatever is an elementwise function of what is in
+memory, so that isn't stored for it. On a GPU, contractions are the exception: they are calls to a
+library, and read their operands from memory. On a TPU they fuse like the rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from flopcount.models.arithmetic.graph import Call, Tensor
+from flopcount.models.arithmetic.pricing import Pricer
+
+_FLOAT32_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Holdings:
+    calls: Sequence[Call]
+    pricer: Pricer
+
+    def residuals(self) -> list[Tensor]:
+        """What is held from the forward pass until the backward."""
+        sources = {call.output.storage: call.inputs for call in self.calls if self._is_cheap(call)}
+        operands = (x for call in self.calls if call.gemm for x in call.keeps)
+        stored = {} if self.pricer.fused_operands else {x.storage: x for x in operands}
+
+        def at_hand(x: Tensor) -> bool:
+            made_from = sources.get(x.storage)
+            return x.storage in stored or bool(made_from and all(map(at_hand, made_from)))
+
+        for call in self.calls:
+            # JAX differentiates these two from their inputs, though their outputs would do.
+            for x in call.inputs if call.name in ("relu", "softmax") else call.keeps:
+                if not at_hand(x):
+                    while len(sources.get(x.storage, ())) == 1:
+                        (x,) = sources[x.storage]
+                    stored[x.storage] = x
+        return list(stored.values())
+
+    def bytes(self, tensors: Sequence[Tensor]) -> int:
+        """Attention's weights are stored once they are narrowed, and its scores in float32."""
+        weights = [call.output for call in self.calls if call.name == "softmax"]
+        wide = self.pricer.bytes(x for x in weights if x in tensors)
+        return self.pricer.bytes(tensors) - wide + wide * self._width // _FLOAT32_BYTES
+
+    def forward_bytes(self) -> int:
+        """The most that is alive at once in inference, a shortcut included."""
+        alive: dict[object, Tensor] = {}
+        most = 0
+        for call in reversed(self.calls):
+            alive.pop(call.output.storage, None)
+            in_place = self._is_fused(call) or (
+                call.kind == "elementwise" and call.inputs[0].storage not in alive
+            )
+            alive |= {x.storage: x for x in call.inputs}
+            written = [] if in_place else [call.output]
+            most = max(most, self.pricer.bytes([*alive.values(), *written]))
+        return most
+
+    def backward_bytes(self, no_gradient: Tensor | None) -> int:
+        """The gradients that one kernel reads and writes, at the most."""
+        return max((self._gradient_bytes(call, no_gradient) for call in self.calls), default=0)
+
+    def _gradient_bytes(self, call: Call, no_gradient: Tensor | None) -> int:
+        if self._is_fused(call):
+            return 0
+        if call.name == "loss" and not (self.pricer.fused_attention or self.pricer.fused_operands):
+            # Without a fused loss, the widened logits and their gradient take the logits' place.
+            return self.pricer.bytes(call.inputs) * (2 * _FLOAT32_BYTES // self._width - 1)
+        inputs = (x for x in call.inputs if not no_gradient or x.storage is not no_gradient.storage)
+        return self.pricer.bytes([*inputs, call.output])
+
+    def _is_cheap(self, call: Call) -> bool:
+        """Whether it is elementwise, given a few statistics."""
+        normalises = call.name.endswith("_norm") or call.name == "softmax"
+        return call.kind == "elementwise" or normalises
+
+    def _is_fused(self, call: Call) -> bool:
+        return self.pricer.fused_operands and self._is_cheap(call)
+
+    @property
+    def _width(self) -> int:
+        return self.pricer.precision.activation_bytes

@@ -1,0 +1,123 @@
+"""What one call of a graph costs, forwards and backwards."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from flopcount.core.cost import Gemm, Op
+from flopcount.core.workload import Precision
+from flopcount.models.arithmetic.graph import Call, Tensor
+
+
+class _PerElement(NamedTuple):
+    forward: int
+    backward: int
+    transcendentals: int = 0
+    sweeps: int = 1  # over its input: statistics take one of their own
+
+
+# These add weights to their input, and so pass its gradient on as it is.
+_OFFSETS = ("bias", "dense_bias", "positions")
+_IN_FLOAT32 = ("layer_norm", "rms_norm", "loss")
+
+# Arithmetic in the textbook formula of each operation, for one element of its largest tensor.
+_PER_ELEMENT = {
+    **dict.fromkeys(("relu", "max_pool", "average_pool", *_OFFSETS), _PerElement(1, 1)),
+    **dict.fromkeys(("concatenate", "embed", "class_token", "first_token"), _PerElement(0, 0)),
+    "add": _PerElement(1, 1),  # backwards, the gradients of the two paths are summed
+    "multiply": _PerElement(1, 2),
+    "rotary": _PerElement(3, 3),
+    "gelu": _PerElement(9, 14, transcendentals=1),
+    "silu": _PerElement(2, 6, transcendentals=1),
+    "softmax": _PerElement(6, 5, transcendentals=1, sweeps=2),
+    "latent": _PerElement(5, 6, transcendentals=1),
+    "loss": _PerElement(4, 3, transcendentals=1, sweeps=2),
+    "batch_norm": _PerElement(6, 9, sweeps=2),
+    "layer_norm": _PerElement(7, 11),
+    "rms_norm": _PerElement(4, 8),
+    "affine": _PerElement(2, 0),  # BatchNorm on its running statistics
+}
+
+
+@dataclass(frozen=True)
+class Pricer:
+    batch: int
+    precision: Precision
+    fused_attention: bool
+    fused_operands: bool = False  # as on a TPU; it changes what is held, and no operation
+
+    def bytes(self, tensors: Iterable[Tensor]) -> int:
+        # A softmax works in float32 at any precision.
+        score_bytes = 0 if self.fused_attention else 4
+        width = self.precision.activation_bytes
+        return self.batch * sum(t.size * (score_bytes if t.is_scores else width) for t in tensors)
+
+    def forward(self, call: Call, fusible: bool) -> Op:
+        """``fusible``: its first input comes straight from a kernel that nothing else reads."""
+        if call.gemm:
+            return self._contraction(call, self._gemm(call))
+        rates = _PER_ELEMENT[call.name]
+        read = (call.output,) if call.name in ("embed", "first_token") else call.inputs
+        alone = rates.sweeps * self.bytes(read) + self.bytes([call.output])
+        if call.name == "dense_bias":  # even unfused, the matmul's own kernel adds it
+            alone = 0
+        fused = fusible and call.kind == "elementwise"
+        traffic = self.bytes(read[1:]) if fused else alone
+        return self._pointwise(call, rates.forward, traffic, alone, fused)
+
+    def backward(self, call: Call, to_weights: bool, to_inputs: bool) -> Iterator[Op]:
+        """Each gradient of a contraction is the same product with two of its sizes exchanged."""
+        if call.gemm:
+            batch, m, k, n = self._gemm(call)
+            if to_inputs:
+                yield self._contraction(call, Gemm(batch, m, n, k))._replace(phase="backward")
+            if to_weights or (to_inputs and call.kind == "attention"):
+                yield self._contraction(call, Gemm(batch, k, m, n))._replace(phase="backward")
+        elif to_weights or to_inputs:
+            rates = _PER_ELEMENT[call.name]
+            changes = to_inputs and call.name not in _OFFSETS
+            written = call.inputs[: max(len(call.keeps), 1)] if changes else ()
+            alone = rates.sweeps * self.bytes([call.output, *call.keeps]) + self.bytes(written)
+            if call.name == "add":  # it reads the gradient of each path
+                alone += self.bytes([call.output])
+            fused = call.kind == "elementwise"
+            traffic = self.bytes(call.keeps) if fused else alone
+            op = self._pointwise(call, rates.backward, traffic, alone, fused)
+            yield op._replace(phase="backward")
+
+    def _gemm(self, call: Call) -> Gemm:
+        assert call.gemm
+        if call.kind == "attention":
+            return call.gemm._replace(batch=call.gemm.batch * self.batch)
+        return call.gemm._replace(m=call.gemm.m * self.batch)
+
+    def _contraction(self, call: Call, gemm: Gemm) -> Op:
+        assert call.gemm
+        traffic = self.bytes([*call.inputs, call.output])
+        dtype = self.precision.activation_dtype
+        if call.kind != "attention":
+            weights = call.gemm.batch * call.gemm.k * call.gemm.n
+            traffic += weights * self.precision.activation_bytes
+            dtype = self.precision.matmul_dtype
+        flops = 2 * prod(gemm)
+        return Op(call.name, call.kind, dtype, flops, flops, 0, traffic, traffic, gemm=gemm)
+
+    def _widening(self, call: Call, alone: int) -> int:
+        """What working in float32 adds, if the casts to and from it are kernels of their own."""
+        if call.name not in _IN_FLOAT32 or self.precision.activation_bytes == 4:
+            return 0
+        return alone + 3 * self.bytes([*call.inputs, call.output])
+
+    def _pointwise(self, call: Call, rate: int, traffic: int, alone: int, fused: bool) -> Op:
+        elements = self.batch * max(t.size for t in (*call.inputs, call.output))
+        return Op(
+            call.name,
+            call.kind,
+            self.precision.activation_dtype,
+            flops=rate * elements,
+            transcendentals=_PER_ELEMENT[call.name].transcendentals * elements,
+            bytes=traffic,
+            unfused_bytes=alone + self._widening(call, alone),
+            fused=fused or alone == 0,
+        )

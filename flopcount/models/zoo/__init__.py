@@ -1,0 +1,1 @@
+"""The families of models that have names, one to a module."""

@@ -1,0 +1,1 @@
+"""Model specs as JAX functions, on one device or on a mesh."""

@@ -1,0 +1,104 @@
+"""A model's step with arguments to match, ready to be counted, compiled or timed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from flopcount.core.workload import Workload
+from flopcount.models.spec import Model
+from flopcount.networks.network import Batch, Network
+from flopcount.networks.sharding import Placement, Rule
+from flopcount.networks.update import State, Trainer
+from flopcount.networks.variables import Weights
+
+_TIMING_RATE = 1e-3  # low enough that repeating one batch never ends in NaN
+
+
+@dataclass(frozen=True)
+class Step:
+    fn: Callable[..., Any]
+    abstract_args: tuple[Any, ...]
+    # Allocates the arguments, around the given batch of inputs and labels or a random one.
+    make_args: Callable[..., tuple[Any, ...]]
+    donate_argnums: tuple[int, ...] = ()
+
+    def jitted(self) -> jax.stages.Wrapped:
+        return jax.jit(self.fn, donate_argnums=self.donate_argnums)
+
+
+def build_step(
+    model: Model, workload: Workload, mesh: Mesh | None = None, platform: str | None = None
+) -> Step:
+    """``fn(weights, inputs)`` to infer, or ``fn(state, frozen, batch, rates)`` to train.
+
+    Give ``platform`` to lower it for another one than JAX's default.
+    """
+    network = Network(model, workload.precision, workload.remat, Placement(mesh), platform)
+    if not workload.training:
+        return _inference(network, workload.batch)
+    trainer = Trainer(network, workload.optimizer or model.optimizer)
+    return _training(trainer, workload.batch, workload.first_active(len(model.layers)))
+
+
+def _inference(network: Network, size: int) -> Step:
+    placement = network.placement
+
+    def infer(weights: Weights, inputs: Array) -> Array:
+        return network.forward(weights, inputs).outputs
+
+    def make_args(batch: Batch | None = None) -> tuple[Any, ...]:
+        weights = jax.tree.map(lambda x: x.astype(network.dtype), network.initial_weights())
+        inputs = (batch or random_batch(network, size)).inputs
+        return _placed(placement.put, (weights, inputs), rules)
+
+    rules = (placement.as_weights, placement.as_batch)
+    weights = jax.tree.map(lambda x: x.update(dtype=network.dtype), network.abstract_weights())
+    abstract = _placed(placement.abstract, (weights, network.abstract_inputs(size)), rules)
+    return Step(infer, abstract, make_args)
+
+
+def _training(trainer: Trainer, size: int, frozen: int) -> Step:
+    network, placement = trainer.network, trainer.network.placement
+    rates = np.full(len(network.model.layers), _TIMING_RATE, np.float32)
+    rules = (placement.as_weights, placement.as_weights, placement.as_batch, placement.as_weights)
+
+    def arguments(state: State, batch: Any, rates: Any) -> tuple[Any, ...]:
+        return (*trainer.freeze(state, Weights({}, {}), frozen), batch, rates)
+
+    def make_args(batch: Batch | None = None) -> tuple[Any, ...]:
+        batch = batch or random_batch(network, size)
+        return _placed(placement.put, arguments(trainer.initial_state(), batch, rates), rules)
+
+    abstract_rates = jax.ShapeDtypeStruct(rates.shape, rates.dtype)
+    abstract = arguments(trainer.abstract_state(), _abstract_batch(network, size), abstract_rates)
+    return Step(trainer.step, _placed(placement.abstract, abstract, rules), make_args, (0,))
+
+
+def _placed(
+    place: Callable[[Any, Rule], Any], args: tuple[Any, ...], rules: tuple[Rule, ...]
+) -> tuple[Any, ...]:
+    return tuple(map(place, args, rules))
+
+
+def _abstract_batch(network: Network, size: int) -> Batch:
+    inputs: Any = network.abstract_inputs(size)
+    labels: Any = jax.ShapeDtypeStruct((size, *network.output_shape[:-1]), jnp.int32)
+    return Batch(inputs, inputs if network.model.task == "autoencode" else labels)
+
+
+def random_batch(network: Network, size: int, seed: int = 0) -> Batch:
+    rng = np.random.default_rng(seed)
+
+    def draw(like: jax.ShapeDtypeStruct) -> Any:
+        if like.dtype == jnp.int32:
+            return rng.integers(network.output_shape[-1], size=like.shape, dtype=np.int32)
+        return rng.random(like.shape, np.float32)
+
+    batch: Batch = jax.tree.map(draw, _abstract_batch(network, size))
+    return batch

@@ -1,0 +1,128 @@
+"""What a plan takes for granted, in sentences that many plans can share."""
+
+from collections.abc import Iterator
+
+from flopcount.core import units
+from flopcount.hardware.memory import USABLE_SHARE
+from flopcount.hardware.speeds import check_precisions
+from flopcount.hardware.step_time import SLOWEST_LINK_BYTES_PER_S
+from flopcount.hardware.uncertainty import Case
+from flopcount.planning.planner import Plan
+from flopcount.planning.search import BRIEFEST_RUN_S
+from flopcount.planning.target import TracedTarget, ZooTarget
+
+
+def assumptions(plan: Plan) -> list[str]:
+    target = plan.job.target
+    own = (
+        _of_function(plan, target) if isinstance(target, TracedTarget) else _of_model(plan, target)
+    )
+    return [*own, *_of_choices(plan), *_of_hardware(plan), *_of_run(plan)]
+
+
+def case_of(plan: Plan) -> Case:
+    """The plan, with those of its features that none of the published runs has."""
+    job, layout = plan.job, plan.layout
+    language, jax_on_gpu = job.target.domain == "language", "jax" in job.tags
+    features = {
+        "context parallelism": layout.cp > 1,
+        "a pipeline in jax": layout.pp > 1 and job.scenario.stack == "jax",
+        "tensor parallelism in jax on GPUs": layout.tp > 1 and jax_on_gpu,
+        "a language model's inference": language and job.scenario.mode == "infer",
+        "a language model in float32": language and job.setup.precision in ("fp32", "tf32"),
+        "a vision model in fp8": job.target.domain == "vision" and job.setup.precision == "fp8",
+        "several hosts of RTX-class GPUs": plan.network_bytes_per_s and "rtx" in job.tags,
+    }
+    untested = tuple(feature for feature, present in features.items() if present)
+    return Case(job.target.domain, job.scenario.stack, job.device, plan.devices, untested)
+
+
+def _of_model(plan: Plan, target: ZooTarget) -> Iterator[str]:
+    job, setup, layout = plan.job, plan.job.setup, plan.layout
+    if sentence := job.device.precision_assumption(setup.precision):
+        yield sentence
+    if setup.mode == "train":
+        optimizer = {"sgd": "SGD with momentum", "adamw": "AdamW"}
+        yield (
+            f"Training uses {optimizer[setup.optimizer or target.model.optimizer]}, with weights, "
+            "gradients and optimiser state in float32."
+        )
+    elif target.seq_len:
+        yield "Inference is one pass over whole sequences. Generating token by token is far slower."
+    if target.divisible.blocks > 1 or target.seq_len:
+        yield (
+            "Attention is a fused kernel that stores no scores (--attention flash); in JAX that "
+            "means cuDNN's or a Pallas one, not the default of dot_product_attention."
+            if setup.flash
+            else "Attention writes out its scores (--attention plain)."
+        )
+        yield "MFU counts masked attention scores, as `flopcount count` does, and no recomputation."
+    if not job.scenario.batch:
+        yield "The batch was left open, so it is one that keeps each device busy; --batch sets it."
+    if layout.pp > 1:
+        yield "The pipeline's stages are interleaved, and each holds an equal share of the model."
+    if setup.shared_optimizer and setup.mode == "train" and layout.tp * layout.pp > 1:
+        yield "In PyTorch, replicas of a model cut up by tp or pp share out its optimiser state."
+
+
+def _of_function(plan: Plan, target: TracedTarget) -> Iterator[str]:
+    yield from check_precisions(target.cost, plan.job.device)
+    yield from target.cost.assumptions
+    each = plan.batch // plan.devices
+    source = "as given" if plan.job.scenario.micro_batch else "going by its arguments' shapes"
+    yield f"One call of {target.name} is one device's step, on {each:,} samples ({source})."
+    if plan.devices > 1 and plan.footprint.training:
+        yield (
+            f"The devices are replicas, which all-reduce {units.size(target.weight_bytes)} of "
+            f"gradients for {units.count(target.params)} parameters in each step; --params sets "
+            "their number. Other layouts can't be modelled for a function."
+        )
+
+
+def _of_choices(plan: Plan) -> Iterator[str]:
+    scenario = plan.job.scenario
+    if scenario.deadline and not scenario.device:
+        yield "Under a deadline, the device is chosen by cost, and so by the prices given here."
+    elif scenario.budget and not scenario.device:
+        yield "Under a budget, only devices with a price are considered."
+    elif not scenario.device:
+        yield "The device was left open. The best is that with the least device time for a sample."
+    if plan.job.fixed_devices or not plan.fits:
+        return
+    if not (scenario.deadline or scenario.budget):
+        yield "The number of devices was left open, so it is the fewest that fit."
+    elif plan.total_s and plan.total_s < BRIEFEST_RUN_S:
+        yield (
+            f"No devices are added to a run that is under {BRIEFEST_RUN_S // 60} minutes, since "
+            "starting them would take longer than they save."
+        )
+
+
+def _of_hardware(plan: Plan) -> Iterator[str]:
+    job, device = plan.job, plan.job.device
+    yield f"A job fits if it needs at most {USABLE_SHARE:.0%} of a device's memory."
+    if device.reserved_bytes:
+        yield f"Of {device.name}'s memory, programs can use {units.size(device.available_bytes)}."
+    if plan.devices > 1 and not device.link_bytes_per_s:
+        rate = units.bytes_per_s(SLOWEST_LINK_BYTES_PER_S)
+        yield f"The catalogue has no link rate for {device.name}, so it is that of PCIe 3, {rate}."
+    if plan.network_bytes_per_s and not job.scenario.devices_per_host:
+        yield (
+            "Each replica of 64 TPUs or more has a slice of its own; --devices-per-host sets it."
+            if device.is_tpu
+            else f"A host has {device.devices_per_host} GPUs; --devices-per-host sets it."
+        )
+    if plan.network_bytes_per_s and not device.network_bytes_per_s:
+        yield "The network between hosts is as usual for the generation; --network-gb-s sets it."
+
+
+def _of_run(plan: Plan) -> Iterator[str]:
+    device = plan.job.device
+    if not plan.steps:
+        return
+    yield "Totals are for steps alone: no start-up, input stalls, evaluation, saving or restarts."
+    if device.usd_per_hour is None:
+        yield "A device without a price has no cost and is not ranked by it; --price gives one."
+    else:
+        price = units.usd(device.usd_per_hour)
+        yield f"{device.name} costs {price} an hour ({device.price_source})."

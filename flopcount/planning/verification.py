@@ -1,0 +1,59 @@
+"""``plan --verify``: a plan's memory beside that of the device's own compiler."""
+
+from dataclasses import replace
+from functools import partial
+
+from flopcount.compilers.compiled import Program
+from flopcount.compilers.process import compile_for
+from flopcount.compilers.topology import compilable, topology_of
+from flopcount.compilers.verification import compiler_row, compiler_sentences
+from flopcount.core.errors import InputError
+from flopcount.core.rows import Row
+from flopcount.core.workload import RUNNABLE_PRECISIONS, Workload
+from flopcount.planning.planner import Plan
+from flopcount.planning.scenario import Scenario
+from flopcount.planning.target import Target, ZooTarget
+from flopcount.targets import programs
+
+
+def as_compiled(scenario: Scenario, target: Target) -> Scenario:
+    """The scenario, held to what the step that is compiled can do."""
+    if not scenario.device:
+        raise InputError("verify needs a device: one of " + ", ".join(compilable()))
+    if not isinstance(target, ZooTarget):
+        return scenario
+    for axis in ("tp", "pp", "cp"):
+        if (getattr(scenario, axis) or 1) > 1:
+            raise InputError(f"verify compiles data parallelism and fsdp, not {axis}")
+    if scenario.attention == "flash" or scenario.stack != "jax":
+        raise InputError("verify compiles flopcount's own JAX step, which has plain attention")
+    if scenario.precision not in (None, *RUNNABLE_PRECISIONS):
+        raise InputError(f"verify compiles steps in {' or '.join(RUNNABLE_PRECISIONS)}")
+    return replace(scenario, tp=1, pp=1, cp=1, attention="plain")
+
+
+def verified(row: Row, plan: Plan) -> Row:
+    """The row, with what the compiler makes of one micro-batch of its step."""
+    device = plan.job.device
+    topology = topology_of(device, plan.devices)
+    (compiled,) = compile_for(topology, [_program(row, plan)])
+    found = compiler_row(compiled, device, row["memory_bytes"])
+    warnings = list(row["warnings"])
+    if row["fits"] and not found["compiler_fits"]:
+        compiler = topology.platform.upper()
+        warnings.append(f"The {compiler} compiler finds that {row['name']} doesn't fit.")
+    assumptions = [*row["assumptions"], *compiler_sentences([compiled], device, topology)]
+    if plan.layout.micro_batches > 1:
+        assumptions.append("The compiled step is one micro-batch, and accumulates no gradients.")
+    notes = {"assumptions": assumptions, "warnings": warnings}
+    return row | {"topology": topology.name} | found | notes
+
+
+def _program(row: Row, plan: Plan) -> Program:
+    scenario, target = plan.job.scenario, plan.job.target
+    if not isinstance(target, ZooTarget):
+        return partial(programs.function_call, str(scenario.model), scenario.arg)
+    mesh = {"data": row["replicas"], "fsdp": row["fsdp"]}
+    batch = row["micro_batch"] * row["replicas"] * row["fsdp"]
+    workload = Workload(scenario.mode, batch, row["precision"], scenario.optimizer, row["remat"])
+    return partial(programs.model_step, target.model, workload, mesh)

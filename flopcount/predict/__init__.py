@@ -1,1 +1,0 @@
-"""From a Cost and a Device to time, memory and money."""

@@ -1,1 +1,0 @@
-"""The time model fitted to the machine at hand, and the file that keeps it."""

@@ -1,0 +1,1 @@
+"""`train`: a whole run on real data, with its time predicted and measured."""

@@ -1,0 +1,49 @@
+"""Models' steps and users' functions as programs for `compilers`, in whose process these run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from flopcount.core.errors import InputError
+from flopcount.core.workload import Workload
+from flopcount.models.spec import Model
+from flopcount.targets.loading import load_function
+from flopcount.targets.user_code import running
+
+if TYPE_CHECKING:
+    from jax.stages import Lowered
+
+
+def model_step(
+    model: Model, workload: Workload, mesh: Mapping[str, int], devices: Sequence[Any]
+) -> "Lowered":
+    from flopcount.networks.sharding import make_mesh
+    from flopcount.networks.steps import build_step
+
+    step = build_step(model, workload, make_mesh(mesh, devices), devices[0].platform)
+    return step.jitted().lower(*step.abstract_args)
+
+
+def function_call(target: str, arg_specs: Sequence[str], devices: Sequence[Any]) -> "Lowered":
+    name, fn, args = load_function(target, arg_specs)
+    with running(name):
+        return on_one_device(fn, args, devices)
+
+
+def on_one_device(fn: Callable[..., Any], args: Sequence[Any], devices: Sequence[Any]) -> "Lowered":
+    """A function that is jitted keeps what it donates. In any other, only arrays are traced."""
+    import jax
+
+    from flopcount.timing.subject import jit_over_arrays
+
+    def placed(leaf: Any) -> Any:
+        if not hasattr(leaf, "shape"):
+            return leaf
+        sharding = jax.sharding.SingleDeviceSharding(devices[0])
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
+
+    if not any(hasattr(leaf, "shape") for leaf in jax.tree.leaves(args)):
+        raise InputError("a function without an array among its arguments runs on no device")
+    args = jax.tree.map(placed, tuple(args))
+    if not isinstance(fn, jax.stages.Wrapped):
+        fn, args = jit_over_arrays(fn, tuple(args), ())
+    return fn.lower(*args)

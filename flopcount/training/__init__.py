@@ -1,1 +1,0 @@
-"""Layer specs as JAX functions, and the steps that train them."""

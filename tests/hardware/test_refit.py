@@ -1,0 +1,43 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bench.time_model.constants_file import as_toml
+from bench.time_model.fitting import PRIOR, fit_constants
+from bench.time_model.runs import read_runs
+from bench.time_model.validation import left_out, log_errors, model_folds
+from flopcount.hardware.constants import Fit, read_fit
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Runs on an imaginary Hopper whose attention is far slower than the priors expect."""
+    path = tmp_path_factory.mktemp("runs") / "runs.csv"
+    lines = ["model,seq_len,device,batch,micro_batch,remat,measured_step_s"] + [
+        f"{model},{tokens},h200,1,1,full,1"
+        for model in ("llama3-1b", "llama3-3b", "llama2-7b")
+        for tokens in (1024, 4096, 16_384, 65_536)
+    ]
+    path.write_text("\n".join(lines))
+    truth = Fit(PRIOR.base, {**PRIOR.factors, "hopper": {"attention_gradient_efficiency": 0.2}})
+    return [
+        run._replace(scenario=replace(run.scenario, measured_step_s=run.planned(truth).step_s))
+        for run in read_runs([path])
+    ]
+
+
+def test_a_fit_carries_over_to_a_model_that_was_left_out(runs):
+    before = log_errors([run.planned(PRIOR) for run in runs])
+    after = log_errors(left_out(runs, model_folds(runs), tell=lambda doing: None))
+    assert np.abs(before).max() > 0.4
+    assert np.abs(after).max() < 0.08
+
+
+def test_the_written_constants_predict_what_the_fit_did(runs, tmp_path):
+    fit, path = fit_constants(runs), tmp_path / "constants.toml"
+    path.write_text(as_toml(fit))
+    for run in runs:
+        assert run.planned(read_fit(path)).step_s == pytest.approx(
+            run.planned(fit).step_s, rel=0.01
+        )

@@ -1,0 +1,144 @@
+"""Expected values are worked out by hand from the size of one small decoder."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from flopcount.core.cost import Cost
+from flopcount.core.errors import InputError
+from flopcount.core.workload import REMATS, Workload
+from flopcount.hardware.catalogue import find_device
+from flopcount.hardware.constants import published_fit
+from flopcount.hardware.footprint import model_footprint
+from flopcount.hardware.op_time import op_seconds, seconds
+from flopcount.models.arithmetic.model_cost import model_cost
+from flopcount.models.catalogue import load
+from flopcount.planning.job import Job
+from flopcount.planning.planner import best_plan
+from flopcount.planning.scenario import Scenario
+from flopcount.planning.target import zoo_target
+
+LAYERS, HIDDEN, VOCAB, TOKENS = 8, 1024, 4096, 2048
+SHAPE = {"layers": LAYERS, "hidden": HIDDEN, "heads": 8, "vocab": VOCAB, "seq_len": TOKENS}
+PARAMS = LAYERS * (12 * HIDDEN**2 + 2 * HIDDEN) + 2 * VOCAB * HIDDEN + HIDDEN
+FIXED = {"fsdp": 1, "tp": 1, "pp": 1, "cp": 1, "remat": "none"}
+
+
+def plan(devices, device="h100", **columns):
+    scenario = Scenario(**({} if "model" in columns else SHAPE), **columns)
+    job = Job.on(find_device(device), scenario, zoo_target(scenario), published_fit())
+    return best_plan(job, devices)
+
+
+def fixed(devices, **columns):
+    return plan(devices, **{"batch": 64, "micro_batch": 1, **FIXED, **columns})
+
+
+def traffic(chosen):
+    return chosen.job.demand(chosen.footprint, chosen.layout).collectives
+
+
+@pytest.mark.parametrize("axis", ["fsdp", "tp", "pp"])
+def test_adamw_takes_sixteen_bytes_a_parameter_shared_among_the_shards(axis):
+    memory = fixed(4, **{axis: 4}).memory
+    assert (memory.weights, memory.gradients, memory.optimizer) == (PARAMS, PARAMS, 2 * PARAMS)
+
+
+def test_inference_holds_only_sixteen_bit_weights():
+    memory = fixed(1, mode="infer").memory
+    assert memory[:4] == (2 * PARAMS, 0, 0, 0)
+
+
+def test_full_remat_keeps_the_input_of_each_block():
+    deep, shallow = (
+        model_footprint(zoo_target(Scenario(**SHAPE | {"layers": n})).model, workload, True).saved
+        for workload in [Workload(precision="bf16", remat="full")]
+        for n in (9, 8)
+    )
+    assert deep - shallow == 2 * TOKENS * HIDDEN
+
+
+def test_activations_follow_the_micro_batch_and_what_cuts_it():
+    one = fixed(4).memory.activations
+    assert fixed(4, micro_batch=4).memory.activations == 4 * one
+    assert fixed(4, tp=2, cp=2).memory.activations == one / 4
+    assert fixed(4, pp=4).memory.activations == one  # a quarter of the layers, four in flight
+    none, selective, full = (fixed(4, remat=remat).memory.activations for remat in REMATS)
+    assert none > selective > full
+
+
+def test_plain_attention_stores_its_scores_in_float32():
+    flash, plain = (fixed(1, attention=kind).memory.activations for kind in ("flash", "plain"))
+    assert plain - flash == LAYERS * 8 * TOKENS**2 * (4 + 2)  # and their softmax, narrowed
+
+
+def test_replicas_all_reduce_their_gradients_once_a_step():
+    within, across = traffic(fixed(8)).gradients, traffic(fixed(32)).gradients
+    assert within[:2] == pytest.approx((2 * 2 * PARAMS * 7 / 8, 0))
+    assert across[:2] == pytest.approx((2 * 2 * PARAMS * 7 / 8, 2 * 2 * PARAMS / 8 * 3 / 4))
+
+
+def test_fsdp_gathers_twice_and_scatters_once_for_each_micro_batch():
+    assert traffic(fixed(8, fsdp=8)).weights.link_bytes == pytest.approx(8 * 3 * 2 * PARAMS * 7 / 8)
+
+
+def test_tensor_parallelism_all_reduces_the_stream_four_times_a_layer():
+    all_reduce = 2 * (2 * TOKENS * HIDDEN) * 3 / 4
+    sent = traffic(fixed(4, tp=4)).activations.link_bytes
+    assert sent == pytest.approx(64 * (LAYERS + 2) * 4 * all_reduce)
+
+
+def test_a_pipeline_with_one_micro_batch_runs_one_stage_at_a_time():
+    time = fixed(4, pp=4, batch=1, mode="infer").time
+    working = time.compute + time.memory + time.launch + time.communication
+    assert time.pipeline == pytest.approx(3 * working)
+
+
+def test_a_slower_network_matters_only_between_hosts():
+    assert fixed(8, fsdp=8, network_gb_s=0.1).step_s == fixed(8, fsdp=8).step_s
+    assert fixed(8, fsdp=8, network_gb_s=0.1, devices_per_host=4).step_s > 5 * fixed(8).step_s
+
+
+@pytest.mark.parametrize("name", ["densenet-bc-40-12", "vit_t_16", "vae"])
+def test_scaled_operations_take_as_long_as_those_counted_at_that_batch(name):
+    model, speeds = load(name), fixed(1).job.speeds
+    ops = model_cost(model, Workload(batch=64, precision="bf16")).ops
+    direct = [
+        op._replace(kind="matmul") if op.kind == "attention" else op
+        for op in ops
+        if op.phase != "other"
+    ]
+    scalable = model_footprint(model, Workload(precision="bf16"), flash=False).ops
+    scaled = op_seconds(scalable.table(np.array([64.0]), np.array([1.0])), speeds).total.sum()
+    assert scaled == pytest.approx(seconds(Cost(tuple(direct)), speeds), rel=0.01)
+
+
+@pytest.mark.parametrize("device", ["a100-40gb", "tpu-v6e"])
+def test_no_layout_that_fits_beats_the_chosen_one(device):
+    job = {"model": "llama2-7b", "batch": 16, "device": device}
+    chosen, fitting = plan(8, **job), []
+    for fsdp, tp, micro_batch, remat in product([2, 4, 8], [1, 2, 4], [1, 2], REMATS):
+        if 8 % (fsdp * tp) == 0:
+            other = plan(
+                8, **job, fsdp=fsdp, tp=tp, pp=1, cp=1, micro_batch=micro_batch, remat=remat
+            )
+            fitting += [other.step_s] * other.fits
+    assert chosen.fits
+    assert chosen.step_s <= min(fitting)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"tp": 2, "fsdp": 5}, "is 10, and must divide 24 devices"),
+        ({"tp": 3}, "doesn't divide the model's 8 attention heads"),
+        ({"pp": 12}, "more stages than the model's 8 blocks"),
+        ({"cp": 3}, "doesn't divide a sequence of 2,048"),
+        ({**FIXED, "batch": 24, "micro_batch": 2}, "give at least 48"),
+        ({"model": "resnet18", "tp": 2}, "modelled for transformers"),
+    ],
+)
+def test_impossible_layouts_are_refused(columns, message):
+    with pytest.raises(InputError, match=message):
+        plan(24, **columns)
