@@ -16,10 +16,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from flopcount.cli import values
 from flopcount.cli.main import BAD_INPUT
 from flopcount.core.errors import FlopcountError
 from flopcount.core.names import choose
+from flopcount.core.quantities import parse_duration
 from flopcount.results.environment import describe_environment
 from flopcount.results.result import Result
 from flopcount.results.store import append, check_appendable
@@ -92,7 +92,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(names)} (all)")
     parser.add_argument("--save", type=Path, default=Path("accelerator.jsonl"), metavar="FILE")
-    parser.add_argument("--limit", type=values.duration, default=LIMIT_S, metavar="TIME")
+    parser.add_argument("--limit", type=parse_duration, default=LIMIT_S, metavar="TIME")
     args = parser.parse_args()
     try:
         chosen = [choose(name, names, "part") for name in args.parts] or names

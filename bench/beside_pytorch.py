@@ -5,7 +5,6 @@
 Both sides queue their calls and wait for the last, as a training loop does, and take turns.
 """
 
-import argparse
 import sys
 from functools import cache, partial
 from importlib.util import find_spec
@@ -14,8 +13,9 @@ from time import perf_counter
 
 import jax
 
-from flopcount.cli import output
-from flopcount.cli.main import BAD_INPUT
+from flopcount.cli.main import script
+from flopcount.core.errors import InputError
+from flopcount.core.options import Command
 from flopcount.core.workload import Workload
 from flopcount.kernels.registry import KERNELS
 from flopcount.models.catalogue import load
@@ -71,32 +71,44 @@ def compared(own, peer, max_time_s):
     }
 
 
-def run(args, progress):
-    import torch
+class BesidePyTorch(Command):
+    """The DenseNet step and the image kernels beside PyTorch."""
 
-    from bench import torch_kernels, torch_models
+    example = "python3 -m bench.beside_pytorch --save results.jsonl"
 
-    device = {"gpu": "cuda", "cpu": "cpu"}[jax.default_backend()]
-    torch.backends.cudnn.benchmark = True  # as XLA autotunes,
-    torch.set_float32_matmul_precision("high")  # and multiplies in TF32
+    def run(self, progress):
+        if not _pytorch_runs_here():
+            raise InputError("no PyTorch for this device is installed")
+        import torch
 
-    def wait(_):
-        torch.get_device_module(device).synchronize()
+        from bench import torch_kernels, torch_models
 
-    for mode in ("eager", "compiled"):
-        compiled = torch.compile if mode == "compiled" else lambda fn, **_: fn
-        about = {"device": own_step().device, "pytorch": f"{torch.__version__}, {mode}"}
-        progress(f"timing the step beside {mode} PyTorch", 0, 1)
-        network = torch_models.densenet_bc(DEPTH, GROWTH, CLASSES)
-        with_graphs = partial(compiled, mode="reduce-overhead")
-        step = torch_models.training_step(network, BATCH, 32, "sgd", device, with_graphs)
-        times = compared(own_step(), queued(step, wait, own_step().shortest_sample_s), _STEP_S)
-        yield {"name": f"densenet-bc-{DEPTH}-{GROWTH}", "batch": BATCH, **about, **times}
-        for done, name in enumerate(torch_kernels.TORCH):
-            progress(f"timing {name} beside {mode} PyTorch", done, len(torch_kernels.TORCH))
-            call, own = own_kernel(name)
-            peer = queued(torch_kernels.checked_peer(name, call, device, compiled), wait)
-            yield {"name": name, "batch": KERNEL_BATCH, **about, **compared(own, peer, _KERNEL_S)}
+        device = {"gpu": "cuda", "cpu": "cpu"}[jax.default_backend()]
+        torch.backends.cudnn.benchmark = True  # as XLA autotunes,
+        torch.set_float32_matmul_precision("high")  # and multiplies in TF32
+
+        def wait(_):
+            torch.get_device_module(device).synchronize()
+
+        for mode in ("eager", "compiled"):
+            compiled = torch.compile if mode == "compiled" else lambda fn, **_: fn
+            about = {"device": own_step().device, "pytorch": f"{torch.__version__}, {mode}"}
+            progress(f"timing the step beside {mode} PyTorch", 0, 1)
+            network = torch_models.densenet_bc(DEPTH, GROWTH, CLASSES)
+            with_graphs = partial(compiled, mode="reduce-overhead")
+            step = torch_models.training_step(network, BATCH, 32, "sgd", device, with_graphs)
+            times = compared(own_step(), queued(step, wait, own_step().shortest_sample_s), _STEP_S)
+            yield {"name": f"densenet-bc-{DEPTH}-{GROWTH}", "batch": BATCH, **about, **times}
+            for done, name in enumerate(torch_kernels.TORCH):
+                progress(f"timing {name} beside {mode} PyTorch", done, len(torch_kernels.TORCH))
+                call, own = own_kernel(name)
+                peer = queued(torch_kernels.checked_peer(name, call, device, compiled), wait)
+                yield {
+                    "name": name,
+                    "batch": KERNEL_BATCH,
+                    **about,
+                    **compared(own, peer, _KERNEL_S),
+                }
 
 
 def _pytorch_runs_here():
@@ -108,10 +120,4 @@ def _pytorch_runs_here():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    output.add_arguments(parser)
-    options = parser.parse_args()
-    if not _pytorch_runs_here():
-        output.tell("error", "no PyTorch for this device is installed")
-        sys.exit(BAD_INPUT)
-    output.deliver("pytorch", options, run)
+    sys.exit(script("pytorch", BesidePyTorch))

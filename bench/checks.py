@@ -3,15 +3,15 @@
 python3 -m bench.checks [--save FILE.jsonl]
 """
 
-import argparse
 import sys
 from functools import partial
 
 import jax
 import numpy as np
 
-from flopcount.cli import output
+from flopcount.cli.main import script
 from flopcount.core.machine import device_label
+from flopcount.core.options import Command
 from flopcount.core.workload import Workload
 from flopcount.data.dataset import Split
 from flopcount.kernels.kernel import Samples
@@ -67,20 +67,26 @@ def _losses(model, platform):
     return losses
 
 
-def run(args, progress):
-    checks = {name: partial(check_kernel, kernel) for name, kernel in KERNELS.items()}
-    checks |= {f"training {name}": partial(check_step, build) for name, build in MODELS.items()}
-    device = device_label(jax.local_devices()[0])
-    for done, (name, check) in enumerate(checks.items()):
-        progress(f"checking {name}", done, len(checks))
-        try:
-            passed, detail = check()
-        except Exception as error:  # on a new device anything may fail, and the rest must go on
-            passed, detail = False, f"{type(error).__name__}: {error}"[:500]
-        yield {"name": name, "device": device, "passed": passed, "detail": detail}
+class Checks(Command):
+    """Whether the kernels and the training steps give the right results on this device."""
+
+    example = "python3 -m bench.checks --save results.jsonl"
+
+    def run(self, progress):
+        checks = {name: partial(check_kernel, kernel) for name, kernel in KERNELS.items()}
+        checks |= {f"training {name}": partial(check_step, build) for name, build in MODELS.items()}
+        device = device_label(jax.local_devices()[0])
+        for done, (name, check) in enumerate(checks.items()):
+            progress(f"checking {name}", done, len(checks))
+            try:
+                passed, detail = check()
+            except Exception as error:  # on a new device anything may fail, and the rest must go on
+                passed, detail = False, f"{type(error).__name__}: {error}"[:500]
+            yield {"name": name, "device": device, "passed": passed, "detail": detail}
+
+    def failed(self, rows):
+        return not all(row["passed"] for row in rows)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    output.add_arguments(parser)
-    sys.exit(not all(row["passed"] for row in output.deliver("checks", parser.parse_args(), run)))
+    sys.exit(script("checks", Checks))

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import jax
 
-from flopcount.benchmark.benchmark import Request
-from flopcount.benchmark.suites import plan
+from flopcount.benchmark.options import BenchOptions
+from flopcount.benchmark.suites import benchmarks_of
 from flopcount.core.files import replacing
 from flopcount.core.layer_counts import gated_counts
+from flopcount.core.rows import no_progress
 from flopcount.core.workload import Workload
-from flopcount.counting import Request as CountRequest
-from flopcount.counting import count_target
+from flopcount.counting import CountCommand
 from flopcount.models.catalogue import MODELS, load
 from flopcount.networks.steps import build_step
 from flopcount.results.benchmarks import COUNTS
@@ -30,7 +30,7 @@ BATCH = 8
 def analytic():
     for name in MODELS:
         for mode in ("infer", "train"):
-            (row,) = count_target(name, CountRequest({"mode": mode, "batch": BATCH}, {}))
+            (row,) = CountCommand(target=name, mode=mode, batch=BATCH).run(no_progress)
             yield {"name": name, "mode": mode, **{key: row[key] for key in COUNTS if key in row}}
 
 
@@ -38,7 +38,7 @@ def traced():
     for name in TRACED:
         step = build_step(load(name), Workload(batch=BATCH), platform="cuda")
         yield {"name": f"{name}, traced", **gated_counts(count(step.fn, *step.abstract_args))}
-    _, kernels = plan(["kernels"], Request())
+    _, kernels = benchmarks_of(BenchOptions(targets="kernels"))
     for job in kernels:
         yield {"name": job.name, **gated_counts(job.count())}
 

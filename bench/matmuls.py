@@ -5,7 +5,6 @@
 A row is `batch` products of m×k by k×n. `tf32` has float32 operands, and `fp8` a bf16 result.
 """
 
-import argparse
 import sys
 from functools import partial
 from typing import NamedTuple
@@ -13,8 +12,9 @@ from typing import NamedTuple
 import jax
 
 import flopcount
-from flopcount.cli import output
+from flopcount.cli.main import script
 from flopcount.core.machine import device_label
+from flopcount.core.options import Command
 from flopcount.hardware.catalogue import recognise
 from flopcount.hardware.speeds import seconds_on
 from flopcount.timing.ceilings import product, random_operand
@@ -73,27 +73,32 @@ def kernel_seconds(shapes, dtype):
     return [shares[f"jit_{program.__name__}"].busy_s / _CALLS for program in programs]
 
 
-def run(args, progress):
-    here = jax.local_devices()[0]
-    listed, shapes = recognise(here.device_kind), SHAPES
-    if here.platform == "cpu":
-        shapes = [s for s in shapes if 2 * s.batch * s.m * s.n * s.k <= _MOST_FLOPS_ON_A_CPU]
-    for done, (precision, dtype) in enumerate(DTYPES.items()):
-        if not (listed.supports(dtype) if listed else precision != "fp8"):
-            continue
-        progress(f"timing products in {precision}", done, len(DTYPES))
-        for shape, seconds in zip(shapes, kernel_seconds(shapes, dtype), strict=True):
-            cost = flopcount.count(product, *shape.operands(dtype))
-            yield {
-                "device": listed.name if listed else device_label(here),
-                "precision": "fp32" if (here.platform, precision) == ("cpu", "tf32") else precision,
-                **shape._asdict(),
-                "measured_s": seconds,
-                "predicted_s": listed and seconds_on(cost, listed),
-            }
+class Matmuls(Command):
+    """Single matrix products on this device, as the profiler times their kernels."""
+
+    example = "python3 -m bench.matmuls --save results.jsonl"
+
+    def run(self, progress):
+        here = jax.local_devices()[0]
+        listed, shapes = recognise(here.device_kind), SHAPES
+        if here.platform == "cpu":
+            shapes = [s for s in shapes if 2 * s.batch * s.m * s.n * s.k <= _MOST_FLOPS_ON_A_CPU]
+        for done, (precision, dtype) in enumerate(DTYPES.items()):
+            if not (listed.supports(dtype) if listed else precision != "fp8"):
+                continue
+            progress(f"timing products in {precision}", done, len(DTYPES))
+            for shape, seconds in zip(shapes, kernel_seconds(shapes, dtype), strict=True):
+                cost = flopcount.count(product, *shape.operands(dtype))
+                yield {
+                    "device": listed.name if listed else device_label(here),
+                    "precision": "fp32"
+                    if (here.platform, precision) == ("cpu", "tf32")
+                    else precision,
+                    **shape._asdict(),
+                    "measured_s": seconds,
+                    "predicted_s": listed and seconds_on(cost, listed),
+                }
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    output.add_arguments(parser)
-    output.deliver("matmuls", parser.parse_args(), run)
+    sys.exit(script("matmuls", Matmuls))

@@ -21,13 +21,13 @@ MOST_MEMORY = 2  # times the images' size
 _CHILD = """
 import re, sys, time
 from pathlib import Path
-from flopcount.data.command import summarise
+from flopcount.data.command import DataCommand
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 
 before, start = peak(), time.perf_counter()
-(row,) = summarise(Path(sys.argv[1]))
+(row,) = DataCommand(path=sys.argv[1]).run(lambda *_: None)
 print(row["samples"], peak() - before, time.perf_counter() - start)
 """
 

@@ -5,8 +5,8 @@ flopcount setup tpu && python -m bench.tpu_memory
 
 from statistics import median
 
+from flopcount import plan
 from flopcount.core import units
-from flopcount.planning.command import plan
 
 # Few layers, so that they compile in minutes; large arrays, so that they aren't kept in the chip's
 # own 128 MiB of vector memory, which the compiler's figure leaves out.
@@ -28,7 +28,7 @@ def main() -> None:
     for name, step in STEPS.items():
         usual = {"device": "tpu-v5e", "devices": 1, "fsdp": 1, "remat": "none", "verify": True}
         given = usual | step
-        (row,) = plan(given | {"micro_batch": given["batch"] // given["devices"]})
+        (row,) = plan(**given, micro_batch=given["batch"] // given["devices"]).rows()
         errors.append(abs(row["memory_error"]))
         ours, theirs = (units.size(row[key]) for key in ("memory_bytes", "compiler_memory_bytes"))
         print(

@@ -1,18 +1,21 @@
 """What ``flopcount count`` runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flopcount.core.cost import Cost
 from flopcount.core.cost_tree import UNNAMED
-from flopcount.core.errors import InputError
+from flopcount.core.fields import BATCH, choice, count
 from flopcount.core.layer_counts import layer_counts
-from flopcount.core.rows import Row
-from flopcount.core.workload import Workload
+from flopcount.core.limits import MAX_SAMPLES
+from flopcount.core.options import Command, option, required, switch
+from flopcount.core.rows import Progress, Row
+from flopcount.core.workload import PRECISIONS, Workload
 from flopcount.models.arithmetic.model_cost import layer_costs, model_cost
 from flopcount.models.catalogue import load
 from flopcount.targets.loading import is_function, load_function
+from flopcount.targets.options import MODE, TARGET, TARGET_HELP, Inputs, Sizes, Training
 from flopcount.targets.user_code import running
 
 VIEWS: dict[str, Callable[[Cost], dict[str, Cost]]] = {
@@ -21,17 +24,6 @@ VIEWS: dict[str, Callable[[Cost], dict[str, Cost]]] = {
     "primitive": Cost.by_primitive,
     "dtype": Cost.by_dtype,
 }
-_TRAINING_ONLY = ("optimizer", "remat", "frozen")
-
-
-class Request(NamedTuple):
-    """``workload`` and ``sizes`` hold only the options that were given."""
-
-    workload: Mapping[str, Any]
-    sizes: Mapping[str, int]
-    arg_specs: Sequence[str] = ()
-    while_trips: int | None = None
-    strict: bool = False
 
 
 class _Counted(NamedTuple):
@@ -40,18 +32,30 @@ class _Counted(NamedTuple):
     params: dict[str, int] | None = None  # by layer
 
 
-def count_target(target: str, request: Request, by: str | None = None) -> list[Row]:
-    """One row for the target, or with ``by`` one for each part of it."""
-    cost, about, params = (_function if is_function(target) else _model)(target, request)
-    if by is None:
-        whole = _amounts(cost, params and sum(params.values()), cost.peak_memory_bytes)
-        return [{"name": about["name"], **whole, **about, "layer_counts": layer_counts(cost)}]
-    about["target"] = about.pop("name")
-    by_layer = params if params and by == "scope" else {}
-    return [
-        {"name": name or UNNAMED, **_amounts(part, by_layer.get(name)), "by": by, **about}
-        for name, part in (VIEWS[by](cost) or {"": cost}).items()
-    ]
+class CountCommand(Inputs, Training, Command):
+    example = "flopcount count resnet50 --mode train --batch 64 --by scope"
+    target = required(TARGET, TARGET_HELP)
+    mode = option(MODE, "of a model", "infer")
+    batch = option(BATCH, "samples in a model's step", "1")
+    precision = option(choice(PRECISIONS, "precision"), "of a model", "fp32")
+    by = option(choice(VIEWS, "grouping"), "one row for each of these (one row in all)")
+    strict = switch("fail if anything is unknown or has to be assumed")
+    while_trips = option(
+        count(MAX_SAMPLES, low=0),
+        "trips of a loop whose length depends on the data (1, with a warning)",
+    )
+
+    def run(self, progress: Progress) -> list[Row]:
+        cost, about, params = (_function if is_function(self.target) else _model)(self)
+        if self.by is None:
+            whole = _amounts(cost, params and sum(params.values()), cost.peak_memory_bytes)
+            return [{"name": about["name"], **whole, **about, "layer_counts": layer_counts(cost)}]
+        about["target"] = about.pop("name")
+        by_layer = params if params and self.by == "scope" else {}
+        return [
+            {"name": name or UNNAMED, **_amounts(part, by_layer.get(name)), "by": self.by, **about}
+            for name, part in (VIEWS[self.by](cost) or {"": cost}).items()
+        ]
 
 
 def _amounts(cost: Cost, params: object, peak_memory_bytes: int | None = None) -> Row:
@@ -66,14 +70,12 @@ def _amounts(cost: Cost, params: object, peak_memory_bytes: int | None = None) -
     }
 
 
-def _model(target: str, request: Request) -> _Counted:
-    model = load(target, **request.sizes)
-    if request.arg_specs or request.while_trips is not None:
-        _refuse("arg" if request.arg_specs else "while_trips", f"is for functions, not {target}")
-    workload = Workload(**{"mode": "infer", **request.workload})
-    for option in _TRAINING_ONLY:
-        if option in request.workload and not workload.training:
-            _refuse(option, "needs --mode train")
+def _model(request: CountCommand) -> _Counted:
+    model = load(str(request.target), **request.sizes)
+    request.refuse(["arg", "while_trips"], f"is for functions, not {request.target}")
+    workload = Workload(request.mode, **request.given("batch", "precision", *Training.declared))
+    if not workload.training:
+        request.refuse(Training.declared, "needs --mode train")
     costs = layer_costs(model, workload)
     about = {
         "name": model.name,
@@ -87,10 +89,12 @@ def _model(target: str, request: Request) -> _Counted:
     return _Counted(model_cost(model, workload), about, params)
 
 
-def _function(target: str, request: Request) -> _Counted:
-    for option in (*request.workload, *request.sizes):
-        _refuse(option, f"is for models; {target} is counted as it is written, on its own inputs")
-    name, fn, args = load_function(target, request.arg_specs)
+def _function(request: CountCommand) -> _Counted:
+    request.refuse(
+        ["batch", "mode", "precision", *Training.declared, *Sizes.declared],
+        f"is for models; {request.target} is counted as it is written, on its own inputs",
+    )
+    name, fn, args = load_function(request.target, request.arg)
 
     from flopcount.trace.counter import count_quietly
 
@@ -99,13 +103,9 @@ def _function(target: str, request: Request) -> _Counted:
     about = {
         "name": name,
         "method": "traced",
-        "args": " ".join(request.arg_specs) or None,
+        "args": " ".join(request.arg) or None,
         "unknown": list(cost.unknown),
         "assumptions": list(cost.assumptions),
         "warnings": doubts,
     }
     return _Counted(cost, about)
-
-
-def _refuse(option: str, why: str) -> None:
-    raise InputError(f"--{option.replace('_', '-')} {why}")

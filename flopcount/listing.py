@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from flopcount.core.rows import Row
+from flopcount.core.fields import (
+    choice,
+)
+from flopcount.core.options import Command, required
+from flopcount.core.rows import Progress, Row
 
 
 def _models() -> Iterator[Row]:
@@ -50,3 +54,11 @@ LISTINGS: dict[str, Callable[[], Iterator[Row]]] = {
     "devices": _devices,
     "kernels": _kernels,
 }
+
+
+class ListCommand(Command):
+    example = "flopcount list devices"
+    what = required(choice(LISTINGS, "list"), "which to show")
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        return LISTINGS[self.what]()

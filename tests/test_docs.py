@@ -35,7 +35,7 @@ SESSIONS = [block for page in PAGES for block in blocks(page, "console")]
 @pytest.mark.parametrize("line", COMMAND_LINES, ids=lambda line: line[10:60])
 def test_command_lines_parse(line):
     words = words_of(line)
-    assert parse(words).name == words[0]
+    assert parse(words)[0] == words[0]
 
 
 @pytest.mark.parametrize("session", SESSIONS, ids=lambda session: session[12:50])
@@ -55,7 +55,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_help_has_an_example_that_parses(cli, name):
     example = cli(name, "--help").out.partition("example:")[2].strip().splitlines()[0]
-    assert parse(words_of(example)).name == name
+    assert parse(words_of(example))[0] == name
 
 
 @every_page

@@ -19,8 +19,10 @@ from tabulate import tabulate
 import flopcount
 from bench.count_memory import xla_memory
 from bench.local_model import functions, models
-from flopcount.calibration.measuring import calibrate, local_calibration
+from flopcount.calibration.command import CalibrateCommand
+from flopcount.calibration.measuring import local_calibration
 from flopcount.core import units
+from flopcount.core.rows import no_progress
 from flopcount.timing.allocator import keep_freed_memory
 from flopcount.timing.subject import jitted
 from flopcount.timing.timer import time_interleaved
@@ -87,7 +89,7 @@ def main():
     kept = keep_freed_memory()
     results = defaultdict(list)
     with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        (row,) = calibrate()
+        (row,) = CalibrateCommand().run(no_progress)
         for part in args.parts or parts:
             for family, name, cost, subject in parts[part]:
                 results[family].append(compare(f"{family}: {name}", cost, subject))

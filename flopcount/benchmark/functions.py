@@ -1,4 +1,4 @@
-"""A user's own function as a job, at other batch sizes and on real images if asked."""
+"""A user's own function as a benchmark, at other batch sizes and on real images if asked."""
 
 import re
 from functools import cache, partial
@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from flopcount.benchmark.benchmark import Inputs, Job, Request, counted, describe_arrays
+from flopcount.benchmark.benchmark import Benchmark, Operands, counted, describe_arrays
+from flopcount.benchmark.options import BenchOptions
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.data.dataset import Dataset
 from flopcount.data.fitting import fit_images
 from flopcount.data.selection import first_batch
 from flopcount.targets.capacity import require_room
-from flopcount.targets.loading import FunctionTarget, materialise
+from flopcount.targets.loading import Function, materialise
 from flopcount.targets.user_code import running
 
 _MOST_CHANNELS = 4
@@ -24,7 +25,7 @@ _MOST_CHANNELS = 4
 class _Arguments:
     """A function's arguments, and which of their leaves hold the batch."""
 
-    def __init__(self, target: FunctionTarget, specs_mark_batch: list[bool]) -> None:
+    def __init__(self, target: Function, specs_mark_batch: list[bool]) -> None:
         self.leaves = jax.tree.leaves(target.args)
         self.rebuilt = partial(jax.tree.unflatten, jax.tree.structure(target.args))
         marked = [index for index, marks in enumerate(specs_mark_batch) if marks]
@@ -44,15 +45,15 @@ class _Arguments:
         return leaves
 
 
-def function_job(target: FunctionTarget, batch: int | None, request: Request) -> Job:
+def function_benchmark(target: Function, batch: int | None, options: BenchOptions) -> Benchmark:
     """Without ``batch``, the function runs on its arguments as they are."""
-    arguments = _Arguments(target, [is_batched(spec) for spec in request.arg_specs])
+    arguments = _Arguments(target, [is_batched(spec) for spec in options.arg])
     if batch and not arguments.batched:
         raise InputError(
             f"--batch needs the last argument of {target.name} to be an array of items"
         )
     shapes = arguments.at(batch, abstract=True)
-    images = _images_among(shapes, arguments.batched, target.name) if request.dataset else None
+    images = _images_among(shapes, arguments.batched, target.name) if options.dataset else None
     resized = describe_arrays([shapes[index] for index in arguments.batched])
 
     @cache
@@ -65,24 +66,24 @@ def function_job(target: FunctionTarget, batch: int | None, request: Request) ->
                 raise InputError(f"{error} (--batch made its last arguments {resized})") from error
             raise
 
-    def inputs() -> Inputs:
+    def inputs() -> Operands:
         leaves = arguments.at(batch, abstract=False)
-        if request.dataset and images is not None:
-            leaves[images] = _real_images(request.dataset, shapes[images])
+        if options.dataset and images is not None:
+            leaves[images] = _real_images(options.dataset, shapes[images])
         args = materialise(arguments.rebuilt(leaves))
         sent = [jax.tree.leaves(args)[index] for index in arguments.batched if batch]
-        return Inputs(args, jax.device_get([x for x in sent if not _is_key(x)]) or None)
+        return Operands(args, jax.device_get([x for x in sent if not _is_key(x)]) or None)
 
     require_room(target.name, batch, lambda size: traced(batch and size).peak_memory_bytes)
     guess = f"The batch of {target.name} is the first axis of its last arguments, as in {resized}."
-    return Job(
+    return Benchmark(
         target.name,
         "function",
         batch,
         target.fn,
         lambda: traced(batch),
         inputs,
-        {"args": " ".join(request.arg_specs) or None, "data": request.data_name},
+        {"args": " ".join(options.arg) or None, "data": options.data_name},
         [guess] if batch and arguments.guessed else [],
     )
 

@@ -1,11 +1,12 @@
-"""Kernels as jobs, on real or made-up images, each checked and raced against NumPy."""
+"""Kernels as benchmarks, on real or made-up images, each checked and raced against NumPy."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from flopcount.benchmark.benchmark import Inputs, Job, Request, counted, describe_arrays
+from flopcount.benchmark.benchmark import Benchmark, Operands, counted, describe_arrays
+from flopcount.benchmark.options import BenchOptions
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.limits import MAX_WIDTH, within
@@ -30,9 +31,11 @@ _RACED_SMALLER = (
 _RACE_SHARE = 0.4  # of the time allowed
 
 
-def kernel_job(kernel: Kernel, batch: int, request: Request, shape: Shape | None = None) -> Job:
+def kernel_benchmark(
+    kernel: Kernel, batch: int, options: BenchOptions, shape: Shape | None = None
+) -> Benchmark:
     """``shape`` is that of the images which a step takes from this kernel, if there is one."""
-    source, classes = _source(request, batch, shape)
+    source, classes = _source(options, batch, shape)
 
     def call_at(size: int) -> Call:
         return kernel.call(Samples(source, classes, size))
@@ -42,15 +45,15 @@ def kernel_job(kernel: Kernel, batch: int, request: Request, shape: Shape | None
     def traced(size: int) -> Cost:
         return counted(kernel.bound(single), single.abstract(size).arrays)
 
-    def inputs() -> Inputs:
+    def inputs() -> Operands:
         call = call_at(batch)
-        return Inputs((call.arrays,), call.batched)
+        return Operands((call.arrays,), call.batched)
 
     item_bytes = _HOST_COPIES * sum(map(bytes_in, single.batched.values()))
     require_room(kernel.name, batch, lambda n: traced(n).peak_memory_bytes + n * item_bytes)
     require_room(kernel.name, batch, lambda n: n * item_bytes, host_memory())
     raced = min(batch, max(1, _MOST_RACED_BYTES // kernel.cost(single).bytes))
-    return Job(
+    return Benchmark(
         kernel.name,
         "kernel",
         batch,
@@ -60,7 +63,7 @@ def kernel_job(kernel: Kernel, batch: int, request: Request, shape: Shape | None
         {
             "args": describe_arrays(list(single.abstract(batch).batched.values())),
             "classes": single.static.get("classes"),
-            "data": request.data_name if kernel.reads_data else None,
+            "data": options.data_name if kernel.reads_data else None,
         },
         [_RACED_SMALLER] * (raced < batch),
         closed_form=kernel.cost(single.abstract(batch)),
@@ -68,15 +71,15 @@ def kernel_job(kernel: Kernel, batch: int, request: Request, shape: Shape | None
     )
 
 
-def _source(request: Request, batch: int, shape: Shape | None) -> tuple[Split, int]:
-    dataset = request.dataset
+def _source(options: BenchOptions, batch: int, shape: Shape | None) -> tuple[Split, int]:
+    dataset = options.dataset
     stored = dataset.image_shape if dataset else _CIFAR_SHAPE
-    if (side := request.sizes.get("image_size")) is not None and shape is None:
-        shape = (within("image_size", side, 1, MAX_WIDTH), side, stored[2])
+    if (side := options.image_size) and shape is None:
+        shape = (side, side, stored[2])
     shape = shape or stored
     image_bytes = shape[0] * shape[1] * shape[2]
     require_room("one image", None, lambda _: 32 * image_bytes, host_memory())
-    classes = request.sizes.get("classes", (dataset and dataset.classes) or _CIFAR_CLASSES)
+    classes = options.sizes.get("classes", (dataset and dataset.classes) or _CIFAR_CLASSES)
     within("classes", classes, (dataset and dataset.classes) or 1, MAX_WIDTH)
     distinct = max(1, _MADE_UP_BYTES // image_bytes)
     if dataset is None:

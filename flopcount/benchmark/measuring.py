@@ -1,12 +1,13 @@
-"""One job to one row."""
+"""One benchmark to one row."""
 
 from math import ceil
 from typing import Any
 
 import jax
 
-from flopcount.benchmark.benchmark import Inputs, Job, Request
+from flopcount.benchmark.benchmark import Benchmark, Operands
 from flopcount.benchmark.layer_names import with_layer_names
+from flopcount.benchmark.options import BenchOptions
 from flopcount.benchmark.scopes import scope_rows, untraced
 from flopcount.calibration.prediction import predict_here
 from flopcount.core import units
@@ -28,54 +29,70 @@ _TRANSFER_SHARE = 0.1  # of the time allowed
 _PROFILED_S, _PROFILED_CALLS = 0.3, (2, 20)
 
 
-def measure_job(job: Job, request: Request, ahead: Executable | None, progress: Progress) -> Row:
-    with running(job.name):
-        cost, inputs = job.count(), job.inputs()
-        subject = precompiled(ahead, *inputs.args) if ahead else _compiled(job, inputs)
-        flops, traffic = job.closed_form or (cost.flops, cost.bytes)
-        working_set = traffic if job.closed_form else ceilings.working_set_bytes(cost)
+def measure(
+    benchmark: Benchmark, options: BenchOptions, ahead: Executable | None, progress: Progress
+) -> Row:
+    with running(benchmark.name):
+        cost, inputs = benchmark.count(), benchmark.inputs()
+        subject = precompiled(ahead, *inputs.args) if ahead else _compiled(benchmark, inputs)
+        flops, traffic = benchmark.closed_form or (cost.flops, cost.bytes)
+        working_set = traffic if benchmark.closed_form else ceilings.working_set_bytes(cost)
         timing, limits = ceilings.time_against_ceilings(
-            subject, working_set, ceilings.matmul_dtypes(cost), request.max_time_s
+            subject, working_set, ceilings.matmul_dtypes(cost), options.max_time
         )
         parts = [
-            {"name": job.name, "kind": job.kind, "batch": job.batch, **job.settings},
-            _timed(timing, job.batch),
-            _counted(cost, flops, traffic, traced_apart=job.closed_form is not None),
+            {
+                "name": benchmark.name,
+                "kind": benchmark.kind,
+                "batch": benchmark.batch,
+                **benchmark.settings,
+            },
+            _timed(timing, benchmark.batch),
+            _counted(cost, flops, traffic, traced_apart=benchmark.closed_form is not None),
             _against_ceilings(timing.median_s, flops, traffic, limits),
             _utilisation(cost, timing.median_s, limits.flops_per_s),
-            {"transfer_s": _transfer_s(inputs.from_host, request.max_time_s)},
-            _profiled(_to_profile(job, inputs, subject, request), timing, cost, request.by_scope),
-            job.extras(request.max_time_s),
+            {"transfer_s": _transfer_s(inputs.from_host, options.max_time)},
+            _profiled(
+                _to_profile(benchmark, inputs, subject, options), timing, cost, bool(options.by)
+            ),
+            benchmark.extras(options.max_time),
         ]
     del subject, inputs  # a calibration may need their memory
-    parts += [_predicted(cost, request, progress), {"assumptions": job.assumptions}]
-    return _merged(parts, job.label)
+    parts += [_predicted(cost, options, progress), {"assumptions": benchmark.assumptions}]
+    return _merged(parts, benchmark.label)
 
 
-def measure_sharded_job(job: Job, request: Request) -> Row:
+def measure_sharded(benchmark: Benchmark, options: BenchOptions) -> Row:
     """Ceilings and calibrations are of one device, and say nothing of a mesh."""
-    assert request.mesh
-    cost = job.count()
-    subject = _compiled(job, job.inputs())
-    (timing,) = time_interleaved([subject], request.max_time_s)
+    assert options.device_mesh
+    cost = benchmark.count()
+    subject = _compiled(benchmark, benchmark.inputs())
+    (timing,) = time_interleaved([subject], options.max_time)
     parts = [
-        {"name": job.name, "kind": job.kind, "batch": job.batch, **job.settings},
-        _timed(timing, job.batch),
+        {
+            "name": benchmark.name,
+            "kind": benchmark.kind,
+            "batch": benchmark.batch,
+            **benchmark.settings,
+        },
+        _timed(timing, benchmark.batch),
         _counted(cost, cost.flops, cost.bytes, traced_apart=False),
         {"flops_per_s": cost.flops / timing.median_s, "bytes_per_s": cost.bytes / timing.median_s},
-        _utilisation(cost, timing.median_s * request.mesh.size, None),
-        {"roofline_fraction": None, "predicted_s": None, "assumptions": job.assumptions},
+        _utilisation(cost, timing.median_s * options.device_mesh.size, None),
+        {"roofline_fraction": None, "predicted_s": None, "assumptions": benchmark.assumptions},
     ]
-    return _merged(parts, job.label)
+    return _merged(parts, benchmark.label)
 
 
-def _compiled(job: Job, inputs: Inputs, options: dict[str, Any] | None = None) -> Subject:
+def _compiled(
+    benchmark: Benchmark, inputs: Operands, flags: dict[str, Any] | None = None
+) -> Subject:
     return jitted(
-        job.fn,
+        benchmark.fn,
         *inputs.args,
-        donate_argnums=job.donate_argnums,
-        consume=job.kind != "function",  # a user's arguments serve every batch size
-        compiler_options=options,
+        donate_argnums=benchmark.donate_argnums,
+        consume=benchmark.kind != "function",  # a user's arguments serve every batch size
+        compiler_options=flags,
     )
 
 
@@ -115,10 +132,10 @@ def _counted(cost: Cost, flops: int, traffic: int, traced_apart: bool) -> Row:
     }
 
 
-def _predicted(cost: Cost, request: Request, progress: Progress) -> Row:
+def _predicted(cost: Cost, options: BenchOptions, progress: Progress) -> Row:
     if cost.unknown or cost.collective_bytes:  # work that the time model knows nothing of
         return {"predicted_s": None}
-    (seconds,), assumptions = predict_here([cost], request.calibrate, progress)
+    (seconds,), assumptions = predict_here([cost], not options.no_calibrate, progress)
     return {"predicted_s": seconds, "assumptions": assumptions}
 
 
@@ -166,13 +183,17 @@ def _transfer_s(arrays: Any, max_time_s: float) -> float | None:
     return time_interleaved([send], _TRANSFER_SHARE * max_time_s)[0].median_s
 
 
-def _to_profile(job: Job, inputs: Inputs, timed: Subject, request: Request) -> Subject:
-    named = request.by_scope and job.kind == "function" and with_layer_names(job.fn, inputs.args)
-    options = WITHOUT_CUDA_GRAPHS if request.by_scope and jax.default_backend() == "gpu" else None
+def _to_profile(
+    benchmark: Benchmark, inputs: Operands, timed: Subject, options: BenchOptions
+) -> Subject:
+    named = (
+        options.by and benchmark.kind == "function" and with_layer_names(benchmark.fn, inputs.args)
+    )
+    flags = WITHOUT_CUDA_GRAPHS if options.by and jax.default_backend() == "gpu" else None
     if named:
-        return jitted(named[0], *named[1], compiler_options=options)
-    if options:  # with arguments of its own, as the timed program has consumed those it was given
-        return _compiled(job, job.inputs(), options)
+        return jitted(named[0], *named[1], compiler_options=flags)
+    if flags:  # with arguments of its own, as the timed program has consumed those it was given
+        return _compiled(benchmark, benchmark.inputs(), flags)
     return timed
 
 

@@ -1,8 +1,9 @@
-"""A zoo model's or a configuration's step as a job."""
+"""A zoo model's or a configuration's step as a benchmark."""
 
 import jax
 
-from flopcount.benchmark.benchmark import Inputs, Job, Request, counted
+from flopcount.benchmark.benchmark import Benchmark, Operands, counted
+from flopcount.benchmark.options import BenchOptions
 from flopcount.core.errors import InputError
 from flopcount.core.workload import Workload
 from flopcount.models.arithmetic.model_cost import model_cost
@@ -23,16 +24,16 @@ _DEFAULT_STEP_FLOPS = {"cpu": 10**11}
 _DEFAULT_ACCELERATOR_STEP_FLOPS = 10**13
 
 
-def default_batch(model: Model, request: Request) -> int:
+def default_batch(model: Model, options: BenchOptions) -> int:
     """The largest power of two that fits a device and keeps a step short, for each device."""
     most_flops = _DEFAULT_STEP_FLOPS.get(jax.default_backend(), _DEFAULT_ACCELERATOR_STEP_FLOPS)
     memory = device_memory()
 
     def acceptable(batch: int) -> bool:
-        cost = model_cost(model, Workload(batch=batch, **request.workload))
+        cost = model_cost(model, Workload(batch=batch, **options.workload))
         return cost.matmul_flops <= most_flops and memory.holds(cost.peak_memory_bytes)
 
-    devices = request.mesh.size if request.mesh else 1
+    devices = options.device_mesh.size if options.device_mesh else 1
     return devices * (largest_batch(_LARGEST_DEFAULT_BATCH, acceptable) or 1)
 
 
@@ -43,25 +44,25 @@ def image_shape(model: Model) -> tuple[int, int, int] | None:
     return None
 
 
-def model_job(model: Model, batch: int, request: Request) -> Job:
-    workload = Workload(batch=batch, **request.workload)
-    require_step_room(model, workload, request.mesh)
-    shape, dataset = image_shape(model), request.dataset
+def model_benchmark(model: Model, batch: int, options: BenchOptions) -> Benchmark:
+    workload = Workload(batch=batch, **options.workload)
+    require_step_room(model, workload, options.device_mesh)
+    shape, dataset = image_shape(model), options.dataset
     if dataset and not shape:
         raise InputError(f"--data holds images, and {model.name} takes tokens")
-    step = build_step(model, workload, request.mesh)
+    step = build_step(model, workload, options.device_mesh)
 
-    def inputs() -> Inputs:
+    def inputs() -> Operands:
         args = step.make_args(sample_batch(dataset.main, model, batch) if dataset else None)
         sent = args[2] if workload.training else args[1]
-        return Inputs(args, None if request.mesh else jax.device_get(sent))
+        return Operands(args, None if options.device_mesh else jax.device_get(sent))
 
     training = {
         "optimizer": workload.optimizer or model.optimizer,
         "remat": workload.remat,
         "frozen": workload.frozen,
     }
-    return Job(
+    return Benchmark(
         model.name,
         "model",
         batch,
@@ -73,11 +74,11 @@ def model_job(model: Model, batch: int, request: Request) -> Job:
             "precision": workload.precision,
             **(training if workload.training else {}),
             "image_size" if shape else "seq_len": model.input_shape[0],
-            "classes": request.sizes.get("classes"),
-            "data": request.data_name,
-            "mesh": describe_mesh(request.mesh),
+            "classes": options.classes,
+            "data": options.data_name,
+            "mesh": describe_mesh(options.device_mesh),
         },
-        mesh_assumptions(request.mesh),
+        mesh_assumptions(options.device_mesh),
         donate_argnums=step.donate_argnums,
         lower=lambda: lower(step.jitted(), step.abstract_args),
     )

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from flopcount.benchmark.scopes import untraced
 from flopcount.core.errors import FlopcountWarning, InputError
-from flopcount.core.rows import Row
+from flopcount.core.fields import (
+    FILE,
+    choice,
+)
+from flopcount.core.options import Command, option, required
+from flopcount.core.rows import Progress, Row
 from flopcount.timing.name_stacks import read_place
 from flopcount.timing.profile import read_trace, trace_files
 from flopcount.timing.timeline import DeviceOp, Timeline
@@ -22,7 +27,16 @@ _GROUPS = {
 }
 
 
-def profile_rows(path: Path, by: str = "device") -> Iterator[Row]:
+class ProfileCommand(Command):
+    example = "flopcount profile /tmp/jax-trace --by op"
+    file = required(FILE, "an .xplane.pb, or a folder that jax.profiler wrote")
+    by = option(choice(("device", *_GROUPS), "grouping"), "one row for each of these", "device")
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        return _busy_times(self.file, self.by)
+
+
+def _busy_times(path: Path, by: str) -> Iterator[Row]:
     """A row for each device that ran anything, or for each group of its operations."""
     files = trace_files(path)
     timelines = [(file, timeline) for file in files for timeline in read_trace(file)]

@@ -1,53 +1,51 @@
-"""Measuring every job, and setting a pipeline against the step that it feeds."""
+"""Measuring every benchmark, and setting a pipeline against the step that it feeds."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from flopcount.benchmark.benchmark import Job, Request
+from flopcount.benchmark.benchmark import Benchmark
 from flopcount.benchmark.collectives import collective_rows
-from flopcount.benchmark.measuring import measure_job, measure_sharded_job
-from flopcount.benchmark.suites import COLLECTIVES, plan
-from flopcount.core.names import fold
-from flopcount.core.rows import Progress, Row, no_progress
+from flopcount.benchmark.measuring import measure, measure_sharded
+from flopcount.benchmark.options import COLLECTIVES, BenchOptions
+from flopcount.benchmark.suites import benchmarks_of
+from flopcount.core.rows import Progress, Row
+from flopcount.timing import allocator
 from flopcount.timing.compiling import Executable, compile_together, compiles_at_once
 
 
-def bench(
-    targets: Sequence[str],
-    request: Request,
-    progress: Progress = no_progress,
-    assumptions: Sequence[str] = (),
-) -> Iterator[Row]:
+def bench(options: BenchOptions, progress: Progress) -> Iterator[Row]:
     """A row for each target and batch size. Named kernels come first, as the steps' pipeline."""
-    pipeline, others = plan(targets, request)
-    if COLLECTIVES in map(fold, targets):
-        yield from collective_rows(request.mesh, request.max_time_s, progress)
-    jobs = [*pipeline, *others]
-    ahead = {} if request.mesh else _compiled_ahead(jobs, progress)
+    pipeline, others = benchmarks_of(options)
+    if COLLECTIVES in options.names:
+        yield from collective_rows(options.device_mesh, options.max_time, progress)
+    benchmarks = [*pipeline, *others]
+    ahead = {} if options.device_mesh else _compiled_ahead(benchmarks, progress)
     stages: dict[int | None, list[Row]] = defaultdict(list)
-    for done, job in enumerate(jobs):
-        progress(f"timing {job.label}", done, len(jobs))
-        if request.mesh:
-            row = measure_sharded_job(job, request)
+    for done, benchmark in enumerate(benchmarks):
+        progress(f"timing {benchmark.label}", done, len(benchmarks))
+        if options.device_mesh:
+            row = measure_sharded(benchmark, options)
         else:
-            row = measure_job(job, request, ahead.pop(done, None), progress)
-        row["assumptions"] += assumptions if row["device"].startswith("CPU") else ()
+            row = measure(benchmark, options, ahead.pop(done, None), progress)
+        row["assumptions"] += allocator.assumptions(row["device"])
         if done < len(pipeline):
-            stages[job.batch].append(row)
-        elif job.kind != "kernel" and job.batch in stages:
-            row |= bottleneck(stages[job.batch], row)
+            stages[benchmark.batch].append(row)
+        elif benchmark.kind != "kernel" and benchmark.batch in stages:
+            row |= bottleneck(stages[benchmark.batch], row)
         yield row
 
 
-def _compiled_ahead(jobs: Sequence[Job], progress: Progress) -> dict[int, Executable]:
+def _compiled_ahead(benchmarks: Sequence[Benchmark], progress: Progress) -> dict[int, Executable]:
     """The first slow ones, by their place, if they can compile side by side.
 
     One that fails is left out, to fail again in its turn, after the rows before it are saved.
     """
-    slow = [(place, job.lower) for place, job in enumerate(jobs) if job.lower]
+    slow = [
+        (place, benchmark.lower) for place, benchmark in enumerate(benchmarks) if benchmark.lower
+    ]
     if len(slow := slow[: compiles_at_once()]) < 2:
         return {}
-    progress(f"compiling {len(slow)} steps at once", 0, len(jobs))
+    progress(f"compiling {len(slow)} steps at once", 0, len(benchmarks))
     futures = compile_together(lower() for _, lower in slow)
     return {
         place: future.result()

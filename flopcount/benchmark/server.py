@@ -10,14 +10,15 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
+from flopcount.benchmark.options import BenchOptions
 from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
 from flopcount.core.layer_counts import gated_counts
 from flopcount.core.rows import Row
 from flopcount.targets.user_code import running
-from flopcount.timing.allocator import KEPT_MEMORY, keep_freed_memory
+from flopcount.timing import allocator
 
 if TYPE_CHECKING:
-    from flopcount.benchmark.benchmark import Job
+    from flopcount.benchmark.benchmark import Benchmark
     from flopcount.timing.subject import Subject
 
 
@@ -36,9 +37,9 @@ def serve(requests: TextIO, replies: TextIO) -> None:
 
 class Server:
     def __init__(self) -> None:
-        self._kept_memory = keep_freed_memory()
+        allocator.keep_freed_memory()
         self._subject: Subject | None = None
-        self._planned: dict[str, list[Job]] = {}
+        self._planned: dict[str, list[Benchmark]] = {}
 
     def jobs(self, target: str, options: Mapping[str, Any]) -> list[Row]:
         """What a target comes to: several jobs for a suite or a sweep."""
@@ -54,12 +55,11 @@ class Server:
             raise InputError(f"{target} has no {name}")
         cost = job.count()
         self._subject = jitted(job.fn, *job.inputs().args, donate_argnums=job.donate_argnums)
-        on_cpu = self._subject.device.startswith("CPU")
         files = {key: _file_of(module) for key, module in list(sys.modules.items())}
         return {
             "counts": gated_counts(cost),
             "device": self._subject.device,
-            "assumptions": [*cost.assumptions, *[KEPT_MEMORY] * (self._kept_memory and on_cpu)],
+            "assumptions": [*cost.assumptions, *allocator.assumptions(self._subject.device)],
             "modules": {key: file for key, file in files.items() if file},
         }
 
@@ -67,13 +67,14 @@ class Server:
         assert self._subject is not None, "a job is loaded before it is run"
         return self._subject.run(calls)
 
-    def _plan(self, target: str, options: Mapping[str, Any]) -> "list[Job]":
-        from flopcount.benchmark.benchmark import Request
-        from flopcount.benchmark.suites import plan
+    def _plan(self, target: str, options: Mapping[str, Any]) -> "list[Benchmark]":
+        from flopcount.benchmark.suites import benchmarks_of
 
         key = json.dumps([target, options])
         if key not in self._planned:
-            pipeline, others = plan([target], Request(**options))
+            given = {"batch": options["batches"], "arg": options["arg_specs"]}
+            given |= options["workload"] | options["sizes"]
+            pipeline, others = benchmarks_of(BenchOptions(targets=target, **given))
             self._planned = {key: [*pipeline, *others]}
         return self._planned[key]
 

@@ -1,81 +1,84 @@
-"""From TARGETs to jobs. Whatever is wrong with any of them shows before the first is timed."""
+"""From TARGETs to benchmarks. What is wrong with any of them shows before the first is timed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import jax
 
-from flopcount.benchmark.benchmark import Job, Request
-from flopcount.benchmark.functions import function_job, is_batched, with_batch
-from flopcount.benchmark.kernels import DEFAULT_BATCH, Shape, kernel_job
-from flopcount.benchmark.models import default_batch, image_shape, model_job
+from flopcount.benchmark.benchmark import Benchmark
+from flopcount.benchmark.functions import function_benchmark, is_batched, with_batch
+from flopcount.benchmark.kernels import DEFAULT_BATCH, Shape, kernel_benchmark
+from flopcount.benchmark.models import default_batch, image_shape, model_benchmark
+from flopcount.benchmark.options import COLLECTIVES, BenchOptions
 from flopcount.core.errors import InputError
-from flopcount.core.limits import MAX_BATCH, MAX_SWEEP_ROWS, within
+from flopcount.core.limits import MAX_SWEEP_ROWS, within
 from flopcount.core.names import fold, suggestion
 from flopcount.kernels.registry import KERNELS
 from flopcount.models import catalogue
 from flopcount.models.spec import Model
-from flopcount.targets.loading import is_function, load_function
-
-COLLECTIVES = "collectives"
+from flopcount.targets.loading import Function, is_function, load_function
+from flopcount.targets.options import Training
 
 _STEPS = ("mlp", "densenet-bc-40-12", "resnet18", "vit_s_16", "gpt2")
 _CPU_SEQ_LEN = 128  # one sequence of GPT-2's own 1,024 tokens is ten seconds' work for a few cores
 _DEFAULT_FUNCTION_BATCH = 32
-_TRAINING_OPTIONS = ("optimizer", "remat", "frozen")
 
 
-def _kernel_suite(request: Request) -> Iterator[Job]:
+def _kernel_suite(options: BenchOptions) -> Iterator[Benchmark]:
     for name in KERNELS:
-        yield from _kernel_jobs(name, request, request.batches)
+        yield from _of_kernel(name, options, options.batch)
 
 
-def _step_suite(request: Request) -> Iterator[Job]:
+def _step_suite(options: BenchOptions) -> Iterator[Benchmark]:
     if jax.default_backend() == "cpu":
-        request = replace(request, sizes={"seq_len": _CPU_SEQ_LEN, **request.sizes})
+        options = options.replace(seq_len=options.seq_len or _CPU_SEQ_LEN)
     for name in _STEPS:
-        model = _load(name, request)
-        if image_shape(model) or not request.dataset:
-            yield from _model_jobs(model, request)
+        model = _load(name, options)
+        if image_shape(model) or not options.dataset:
+            yield from _of_model(model, options)
 
 
-SUITES: dict[str, Callable[[Request], Iterator[Job]]] = {
+SUITES: dict[str, Callable[[BenchOptions], Iterator[Benchmark]]] = {
     "kernels": _kernel_suite,
     "steps": _step_suite,
-    COLLECTIVES: lambda request: iter(()),  # which are no jobs: they have rows of their own
+    COLLECTIVES: lambda options: iter(()),  # which are no benchmarks: they have rows of their own
 }
 
 
-def plan(targets: Sequence[str], request: Request) -> tuple[list[Job], list[Job]]:
-    """The jobs of the kernels that were named, which make a pipeline, and all the others."""
-    for batch in request.batches:
-        within("batch", batch, 1, MAX_BATCH)
-    within("the number of rows", len(targets) * len(request.batches), 0, MAX_SWEEP_ROWS)
-    within("--max-time", request.max_time_s, 0, 86_400)
-    kinds = {target: _kind(target) for target in targets}
-    _refuse_idle_options(kinds, request)
+def benchmarks_of(options: BenchOptions) -> tuple[list[Benchmark], list[Benchmark]]:
+    """The benchmarks of the kernels that were named, which make a pipeline, and all the others."""
+    within("the number of rows", len(options.targets) * len(options.batch), 0, MAX_SWEEP_ROWS)
+    # By identity, as the arrays of a function given in Python can't be hashed.
+    targets = {each if isinstance(each, str) else id(each): each for each in options.targets}
+    kinds = [(target, _kind(target)) for target in targets.values()]
+    _refuse_idle_options([(str(target), kind) for target, kind in kinds], options)
 
-    others: list[Job] = []
+    others: list[Benchmark] = []
     shapes: list[Shape | None] = []
-    for target, kind in kinds.items():
+    for target, kind in kinds:
         if kind == "suite":
-            others += SUITES[fold(target)](request)
+            others += SUITES[fold(str(target))](options)
         elif kind == "function":
-            others += _function_jobs(target, request)
+            others += _of_function(target, options)
         elif kind == "model":
-            model = _load(target, request)
-            others += _model_jobs(model, request)
+            model = _load(str(target), options)
+            others += _of_model(model, options)
             shapes.append(image_shape(model))
 
     # Kernels that feed one model prepare its batch, at its image size.
     shape = shapes[0] if len(set(shapes)) == 1 else None
-    fed = dict.fromkeys(job.batch for job in others if job.batch and job.kind != "kernel")
-    named = dict.fromkeys(fold(target) for target, kind in kinds.items() if kind == "kernel")
-    batches = request.batches or list(fed)
-    return [job for name in named for job in _kernel_jobs(name, request, batches, shape)], others
+    fed = dict.fromkeys(
+        benchmark.batch for benchmark in others if benchmark.batch and benchmark.kind != "kernel"
+    )
+    named = dict.fromkeys(fold(str(target)) for target, kind in kinds if kind == "kernel")
+    batches = options.batch or list(fed)
+    return [
+        benchmark for name in named for benchmark in _of_kernel(name, options, batches, shape)
+    ], others
 
 
-def _kind(target: str) -> str:
+def _kind(target: str | Function) -> str:
+    if isinstance(target, Function):
+        return "function"
     if fold(target) in SUITES:
         return "suite"
     if fold(target) in KERNELS:
@@ -93,47 +96,47 @@ def _kind(target: str) -> str:
     return "model"
 
 
-def _refuse_idle_options(kinds: dict[str, str], request: Request) -> None:
+def _refuse_idle_options(kinds: list[tuple[str, str]], options: BenchOptions) -> None:
     """An option that no target takes would otherwise look as if it had been measured."""
-    names = set(map(fold, kinds))
-    for target, kind in kinds.items():
-        if request.mesh and kind != "model" and fold(target) not in ("steps", COLLECTIVES):
+    names = options.names
+    for target, kind in kinds:
+        if options.device_mesh and kind != "model" and fold(target) not in ("steps", COLLECTIVES):
             raise InputError(f"--mesh applies to models and collectives, and not to {target}")
-    if request.mesh and request.by_scope:
+    if options.device_mesh and options.by:
         raise InputError("--by scope profiles one device, and can't be used with --mesh")
-    models = [target for target, kind in kinds.items() if kind == "model"]
+    models = [target for target, kind in kinds if kind == "model"]
     models += _STEPS if "steps" in names else ()
     taken = {option for model in models for option in catalogue.options_of(model)}
-    taken |= set(request.workload) if models else set()
+    taken |= set(options.workload) if models else set()
     taken |= {"image_size", "classes"} if names & {"kernels", *KERNELS} else set()
-    taken |= {"arg"} if "function" in kinds.values() else set()
-    for option in (*request.workload, *request.sizes, *["arg"] * bool(request.arg_specs)):
-        if option not in taken:
-            raise InputError(f"--{option.replace('_', '-')} doesn't apply to {' or '.join(kinds)}")
-        if option in _TRAINING_OPTIONS and request.workload.get("mode") == "infer":
-            raise InputError(f"--{option} applies only to training, not to --mode infer")
+    taken |= {"arg"} if any(kind == "function" for _, kind in kinds) else set()
+    idle = [name for name in (*options.workload, *options.sizes, "arg") if name not in taken]
+    options.refuse(idle, f"doesn't apply to {' or '.join(target for target, _ in kinds)}")
+    if options.mode == "infer":
+        options.refuse(Training.declared, "applies only to training, not to --mode infer")
 
 
-def _load(target: str, request: Request) -> Model:
+def _load(target: str, options: BenchOptions) -> Model:
     takes = catalogue.options_of(target)
-    return catalogue.load(target, **{key: n for key, n in request.sizes.items() if key in takes})
+    return catalogue.load(target, **{key: n for key, n in options.sizes.items() if key in takes})
 
 
-def _kernel_jobs(
-    name: str, request: Request, batches: Sequence[int], shape: Shape | None = None
-) -> list[Job]:
+def _of_kernel(
+    name: str, options: BenchOptions, batches: Sequence[int], shape: Shape | None = None
+) -> list[Benchmark]:
     return [
-        kernel_job(KERNELS[name], batch, request, shape) for batch in batches or [DEFAULT_BATCH]
+        kernel_benchmark(KERNELS[name], batch, options, shape)
+        for batch in batches or [DEFAULT_BATCH]
     ]
 
 
-def _model_jobs(model: Model, request: Request) -> list[Job]:
-    batches = request.batches or [default_batch(model, request)]
-    return [model_job(model, batch, request) for batch in batches]
+def _of_model(model: Model, options: BenchOptions) -> list[Benchmark]:
+    batches = options.batch or [default_batch(model, options)]
+    return [model_benchmark(model, batch, options) for batch in batches]
 
 
-def _function_jobs(text: str, request: Request) -> list[Job]:
-    target = load_function(text, [with_batch(spec, 1) for spec in request.arg_specs])
-    default = _DEFAULT_FUNCTION_BATCH if any(map(is_batched, request.arg_specs)) else None
-    batches: Sequence[int | None] = request.batches or [default]
-    return [function_job(target, batch, request) for batch in batches]
+def _of_function(text: str | Function, options: BenchOptions) -> list[Benchmark]:
+    target = load_function(text, [with_batch(spec, 1) for spec in options.arg])
+    default = _DEFAULT_FUNCTION_BATCH if any(map(is_batched, options.arg)) else None
+    batches: Sequence[int | None] = options.batch or [default]
+    return [function_benchmark(target, batch, options) for batch in batches]

@@ -2,34 +2,22 @@
 
 import mmap
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 from math import inf
 from pathlib import Path
-from statistics import median
-from time import perf_counter
 from typing import TYPE_CHECKING
 
 from flopcount.calibration import cache
 from flopcount.calibration.machine import SPEEDS, Calibration, speeds_needed
 from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.machine import device_label
-from flopcount.core.rows import Progress, Row, no_progress
+from flopcount.core.rows import Progress, no_progress
 from flopcount.targets.capacity import device_memory
 from flopcount.timing import allocator
 
 if TYPE_CHECKING:
     from flopcount.calibration.fitting import Observation
-
-__all__ = [
-    "LOCAL",
-    "Calibration",
-    "calibrate",
-    "kept_calibration",
-    "local_calibration",
-    "recalibrate",
-]
 
 LOCAL = "local"  # as the name of a device
 
@@ -46,7 +34,7 @@ def local_calibration(
 
 def recalibrate(kept: Calibration | None, progress: Progress, needs: frozenset[str]) -> Calibration:
     """The first times only what is needed, and a second everything, so there is never a third."""
-    return _in_this_process(_measure(progress, SPEEDS if kept else needs)[0])
+    return _in_this_process(measure_machine(progress, SPEEDS if kept else needs)[0])
 
 
 def kept_calibration() -> Calibration | None:
@@ -58,36 +46,10 @@ def kept_calibration() -> Calibration | None:
     return kept and _in_this_process(kept)
 
 
-def calibrate(progress: Progress = no_progress, max_time_s: float = inf) -> Iterator[Row]:
-    """``flopcount calibrate``: measure again, whatever is kept."""
-    start = perf_counter()
-
-    from flopcount.calibration.fitting import peak_bytes_per_s, peak_flops_per_s
-    from flopcount.timing.ceilings import peak_flops_per_s as probed_flops_per_s
-
-    calibration, observations = _measure(progress, SPEEDS, start + max_time_s)
-    without_paging = replace(calibration, paging_s_per_byte=0.0)
-    timed: list[Row] = [
-        {"name": each.name, "median_s": each.seconds, "fitted_s": without_paging.seconds(each.cost)}
-        for each in observations
-    ]
+def kept_file() -> Path | None:
+    """Where the calibration is kept, unless that couldn't be written."""
     path = cache.path_of(*_identity())
-    yield {
-        "device": calibration.device,
-        "peak_flops_per_s": max(peak_flops_per_s(observations), probed_flops_per_s("float32")),
-        "peak_bytes_per_s": peak_bytes_per_s(observations),
-        "call_s": calibration.machine.call_s,
-        "fit_error": median(abs(each["fitted_s"] / each["median_s"] - 1) for each in timed),
-        "kernels": [
-            {"kind": kind, **speeds._asdict()}
-            for kind, speeds in calibration.kernels.items()
-            if kind not in calibration.untimed
-        ],
-        "untimed": sorted(calibration.untimed),
-        "microbenchmarks": timed,
-        "calibration_s": perf_counter() - start,
-        "file": None if path in _unsaved else str(path),
-    }
+    return None if path in _unsaved else path
 
 
 def _identity() -> tuple[str, str]:
@@ -100,7 +62,7 @@ def _in_this_process(calibration: Calibration) -> Calibration:
     return calibration if allocator.maps_afresh() else replace(calibration, paging_s_per_byte=0.0)
 
 
-def _measure(
+def measure_machine(
     progress: Progress, needs: frozenset[str], deadline: float = inf
 ) -> tuple[Calibration, list["Observation"]]:
     import jax

@@ -1,8 +1,11 @@
 """Matching the names that people type."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from flopcount.core.errors import InputError
+
+Name = TypeVar("Name", bound=str)
 
 _MOST_LISTED = 12
 
@@ -12,7 +15,7 @@ def fold(name: str) -> str:
     return "_".join(name.casefold().replace("-", " ").replace("_", " ").split())
 
 
-def choose(name: str, options: Iterable[str], what: str) -> str:
+def choose(name: str, options: Iterable[Name], what: str) -> Name:
     """The option that ``name`` spells, or an error that suggests the nearest."""
     by_folded = {fold(option): option for option in options}
     if fold(name) in by_folded:

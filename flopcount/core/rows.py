@@ -11,7 +11,7 @@ A row holds everything that is shown about it, so that a saved one can be report
 """
 
 Progress = Callable[[str, int, int], None]
-"""Told what is being done now, the units of work finished, and their total."""
+"""Told what is being done now, the units of work finished, and their total: 0 for a remark."""
 
 
 def no_progress(doing: str, done: int, total: int) -> None:

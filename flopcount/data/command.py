@@ -1,18 +1,26 @@
 """What `flopcount data` runs: choosing part of a dataset, summarising it and exporting it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from flopcount.core.errors import InputError
+from flopcount.core.fields import (
+    PATH,
+    SIZE,
+    TEXT,
+    Field,
+    count,
+)
 from flopcount.core.files import check_writable
 from flopcount.core.limits import within
 from flopcount.core.names import suggestion
+from flopcount.core.options import Command, option, repeated, required
 from flopcount.core.quantities import parse_count, parse_fraction
-from flopcount.core.rows import Progress, Row, no_progress
+from flopcount.core.rows import Progress, Row
 from flopcount.data import selection
 from flopcount.data.dataset import SPLIT_ORDER, Dataset, Split, split_named
 from flopcount.data.load import load_dataset
@@ -22,30 +30,38 @@ from flopcount.data.statistics import channel_statistics
 _MOST_COUNTED_CLASSES = 100_000
 
 
-def summarise(
-    path: Path,
-    splits: Sequence[str] = (),
-    subset: str | None = None,
-    seed: int = 0,
-    image_size: int | None = None,
-    export_to: Path | None = None,
-    progress: Progress = no_progress,
-) -> Iterator[Row]:
-    """A row for each split that is left once ``splits`` and then ``subset`` have been applied."""
-    within("the seed", seed, 0, 2**63)
-    if export_to:
-        _check_export(export_to, path)
-    dataset = load_dataset(path, image_size)
-    for rule in splits:
-        dataset = _split(dataset, rule)
-    if subset is not None:
-        parts = {name: _subset(split, subset, seed) for name, split in dataset.splits.items()}
-        dataset = replace(dataset, splits=parts)
-    if export_to:
-        export(dataset, export_to)
-    for done, (name, split) in enumerate(dataset.splits.items()):
-        progress(f"summarising {name}", done, len(dataset.splits))
-        yield _row(dataset, name, split) | {"exported": export_to and str(export_to)}
+class DataCommand(Command):
+    example = "flopcount data cifar-10-python.tar.gz --split train --subset 1000 --export small.npz"
+    path = required(
+        PATH, "a file, folder or glob of CIFAR, MNIST, NumPy, Dex-Net, PNG or JPEG data"
+    )
+    split = repeated(
+        TEXT,
+        "keep train, val or test; or make val of all but the first 80%, or of the last 5000; "
+        "repeat it to do both",
+    )
+    subset = option(
+        TEXT, "of each split: 1000 or 10%, balanced over the classes, or a histogram, 0=500,1=50"
+    )
+    seed = option(count(2**63, low=0), "of the subset", "0")
+    image_size = option(SIZE, "bring PNG and JPEG files to N×N")
+    export = option(Field(Path, "FILE.npz"), "write what was chosen as NumPy arrays")
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        """A row for each split that is left once ``split`` and then ``subset`` are applied."""
+        if self.export:
+            _check_export(self.export, self.path)
+        dataset = load_dataset(self.path, self.image_size)
+        for rule in self.split:
+            dataset = _split(dataset, rule)
+        if (subset := self.subset) is not None:
+            parts = {name: _subset(x, subset, self.seed) for name, x in dataset.splits.items()}
+            dataset = replace(dataset, splits=parts)
+        if self.export:
+            export(dataset, self.export)
+        for done, (name, split) in enumerate(dataset.splits.items()):
+            progress(f"summarising {name}", done, len(dataset.splits))
+            yield _row(dataset, name, split) | {"exported": self.export and str(self.export)}
 
 
 def _check_export(export_to: Path, source: Path) -> None:

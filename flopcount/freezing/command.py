@@ -1,152 +1,63 @@
-"""The rows of `densenet` and `freezeout`: one for each model and schedule."""
+"""`flopcount densenet` and `flopcount freezeout`"""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import product
 
-from flopcount.core import units
-from flopcount.core.errors import InputError
-from flopcount.core.limits import MAX_SWEEP_LAYERS, MAX_SWEEP_ROWS, MAX_WIDTH, within
+from flopcount.core.fields import (
+    SIZE,
+    count,
+)
+from flopcount.core.limits import MAX_LAYERS
+from flopcount.core.options import Command, option, several
 from flopcount.core.rows import Progress, Row
-from flopcount.freezing.published import published_saving
+from flopcount.freezing.savings import check_sweep, savings
 from flopcount.freezing.study import Study
-from flopcount.freezing.trainee import Counts, Trainee
-from flopcount.freezing.zoo_trainee import ZooTrainee
-from flopcount.models.freezeout import Schedule, solve_t0, speedup
-from flopcount.models.spec import Model
+from flopcount.models.catalogue import load
 from flopcount.models.zoo.densenet import densenet_bc, units_per_block
-
-_DENSENET_BC = re.compile(r"densenet-bc-(\d+)-(\d+)")
-
-
-def densenets(
-    growths: Sequence[int], depths: Sequence[int], classes: int, study: Study
-) -> list[Model]:
-    within("classes", classes, 1, MAX_WIDTH)
-    layers = sum(3 * units_per_block(depth, 6) + 4 for depth in depths)
-    _check_sweep(len(growths) * len(depths), len(growths) * layers, study)
-    return [
-        densenet_bc(depth, growth, classes=classes) for growth, depth in product(growths, depths)
-    ]
+from flopcount.targets.loading import is_function
+from flopcount.targets.options import (
+    TARGET,
+    TARGET_HELP,
+    Sizes,
+)
 
 
-def freezeout_rows(
-    targets: Sequence[Model | str],
-    study: Study,
-    progress: Progress,
-    preview: Callable[[Sequence[Row]], None],
-) -> Iterator[Row]:
-    """A string names a loss function. ``preview`` gets the counted rows before any long wait."""
-    layers = sum(len(target.layers) for target in targets if isinstance(target, Model))
-    _check_sweep(len(targets), layers, study)
-    if study.verify:
-        from flopcount.freezing.compiled_stages import (
-            compiled_stages,
-            require_compiler,
+class _StudyCommand(Study, Command):
+    @property
+    def takes_timings(self) -> bool:
+        return self.measure or self.device == "local"
+
+
+class DenseNetCommand(_StudyCommand):
+    example = "flopcount densenet --growth 12 --depth 40 --t0 0.5 0.8 --measure"
+    growth = several(
+        SIZE,
+        "channels that each layer adds",
+        "12",
+        bare="12 24 32 40",
+        aliases=["--growth-rate", "-k"],
+    )
+    depth = several(count(MAX_LAYERS), "of the DenseNet-BC: 6n + 4", "76", aliases=["-L"])
+    classes = option(SIZE, "", "100")
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        shapes = list(product(self.growth, self.depth))
+        check_sweep(
+            len(shapes), sum(3 * units_per_block(depth, 6) + 4 for _, depth in shapes), self
         )
-
-        require_compiler(study.device)
-    if study.measure or study.device == "local":
-        from flopcount.timing.allocator import keep_freed_memory
-
-        kept_memory = keep_freed_memory()
-    split = None
-    if study.data:
-        from flopcount.data.load import load_dataset
-
-        split = load_dataset(study.data).main
-        study = replace(study, samples=study.samples or len(split))
-
-    for target in targets:
-        trainee = _trainee(target, study, progress)
-        schedules, unreachable = _schedules(study, trainee.counts.stage_flops)
-        rows = [_counted(trainee.counts, study, schedule, unreachable) for schedule in schedules]
-        if study.measure or study.verify or study.device == "local":
-            preview(rows)
-        if study.measure:
-            from flopcount.freezing.cross_check import cross_check
-
-            rows = _joined(
-                rows, cross_check(trainee, study, schedules, split, kept_memory, progress)
-            )
-        elif study.device:
-            from flopcount.freezing.forecast import forecast
-
-            rows = _joined(rows, forecast(trainee, study, schedules, progress))
-        if study.verify:
-            rows = _joined(rows, compiled_stages(trainee, study, schedules, progress))
-        yield from rows
+        models = [densenet_bc(depth, growth, classes=self.classes) for growth, depth in shapes]
+        return savings(models, self, progress)
 
 
-def _trainee(target: Model | str, study: Study, progress: Progress) -> Trainee:
-    if isinstance(target, Model):
-        return ZooTrainee(target, study.workload)
-    from flopcount.freezing.function_trainee import FunctionTrainee
+class FreezeOutCommand(Sizes, _StudyCommand):
+    example = "flopcount freezeout wrn-40-4 --t0 0.5 0.8 --device h100"
+    targets = several(
+        TARGET, f"{TARGET_HELP}, where name returns (loss, (params, *batch))", positional=True
+    )
 
-    return FunctionTrainee(target, study.given_batch, progress)
-
-
-def _joined(rows: Sequence[Row], extras: Sequence[Row]) -> list[Row]:
-    return [
-        row | extra | {key: [*row[key], *extra[key]] for key in ("assumptions", "warnings")}
-        for row, extra in zip(rows, extras, strict=True)
-    ]
-
-
-def _check_sweep(models: int, layers: int, study: Study) -> None:
-    schedules = len(study.t0s) * len(study.scales)
-    if models * schedules > MAX_SWEEP_ROWS:
-        raise InputError(
-            f"this sweep has {models * schedules:,} rows, and the limit is {MAX_SWEEP_ROWS:,}"
-        )
-    if layers > MAX_SWEEP_LAYERS:
-        raise InputError(
-            f"this sweep's models have {layers:,} layers, and the limit is {MAX_SWEEP_LAYERS:,}"
-        )
-
-
-def _schedules(study: Study, flops: Sequence[int]) -> tuple[list[Schedule], list[str]]:
-    """The schedules to show, and why any scale is missing from them."""
-    if study.target_saving is None:
-        return [Schedule(t0, scale) for t0, scale in product(study.t0s, study.scales)], []
-    solved = {scale: solve_t0(study.target_saving, scale, flops) for scale in study.scales}
-    unreachable = [
-        f"{scale} saves at most {units.percent(Schedule(0, scale).saving(flops))}, with t0 = 0"
-        for scale, t0 in solved.items()
-        if t0 is None
-    ]
-    if len(unreachable) == len(solved):
-        target = units.percent(study.target_saving)
-        raise InputError(f"no schedule saves {target}: {'; '.join(unreachable)}")
-    return [Schedule(t0, scale) for scale, t0 in solved.items() if t0 is not None], unreachable
-
-
-def _counted(counts: Counts, study: Study, schedule: Schedule, warnings: list[str]) -> Row:
-    saving = schedule.saving(counts.stage_flops)
-    depth = growth = published = None
-    if match := _DENSENET_BC.fullmatch(counts.name):
-        depth, growth = int(match[1]), int(match[2])
-        published = published_saving(depth, growth, schedule)
-    return {
-        "name": counts.name,
-        "growth": growth,
-        "depth": depth,
-        "t0": schedule.t0,
-        "scale": schedule.scale,
-        "params": counts.params,
-        "forward_flops": sum(counts.forward_flops.values()),
-        "train_flops": counts.stage_flops[0],
-        "saving_published": published,
-        "saving_flops": saving,
-        "speedup_flops": speedup(saving),
-        "epochs": study.epochs,
-        "constant_time_epochs": study.epochs * speedup(saving),
-        "batch": counts.batch,
-        "precision": counts.precision,
-        "steps": study.steps(counts.batch),
-        "layer_costs": counts.forward_flops,
-        "stage_flops": counts.stage_flops,
-        "assumptions": list(counts.assumptions),
-        "warnings": [*counts.warnings, *warnings],
-    }
+    def run(self, progress: Progress) -> Iterator[Row]:
+        for function in filter(is_function, self.targets):
+            why = f"is for models; {function} is taken as it is written"
+            self.refuse(["precision", "data", *Sizes.declared], why)
+        targets = [t if is_function(t) else load(str(t), **self.sizes) for t in self.targets]
+        return savings(targets, self, progress)

@@ -16,7 +16,7 @@ from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
 from flopcount.models.freezeout import Schedule, speedup
 from flopcount.targets.user_code import running
-from flopcount.timing.allocator import KEPT_MEMORY
+from flopcount.timing import allocator
 from flopcount.timing.compiling import Lowering, compile_together, lower
 from flopcount.timing.executables import compile_or_load
 from flopcount.timing.profile import record
@@ -37,7 +37,6 @@ def cross_check(
     study: Study,
     schedules: Sequence[Schedule],
     split: Split | None,
-    kept_memory: bool,
     progress: Progress,
 ) -> list[Row]:
     """What measuring adds to each schedule's row. One set of timings serves them all."""
@@ -71,7 +70,7 @@ def cross_check(
             )
 
     subjects.clear()  # a calibration may need their memory
-    predicted_s, assumptions = predict_here(costs, study.calibrate, progress)
+    predicted_s, assumptions = predict_here(costs, not study.no_calibrate, progress)
     for stage, seconds in zip(stages, predicted_s, strict=True):
         stage["predicted_s"] = seconds
 
@@ -80,10 +79,7 @@ def cross_check(
         "stages": stages,
         "rounds": len(timings[0].samples_s),
         "warnings": warnings,
-        "assumptions": [
-            *assumptions,
-            *([KEPT_MEMORY] if kept_memory and jax.default_backend() == "cpu" else []),
-        ],
+        "assumptions": [*assumptions, *allocator.assumptions(timings[0].device)],
     }
     samples = [timing.samples_s for timing in timings]
     steps = study.steps(trainee.counts.batch)

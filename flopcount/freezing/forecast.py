@@ -6,7 +6,6 @@ from typing import NamedTuple
 from flopcount.calibration.measuring import LOCAL
 from flopcount.core import units
 from flopcount.core.cost import Cost
-from flopcount.core.errors import InputError
 from flopcount.core.rows import Progress, Row
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
@@ -29,8 +28,6 @@ class _Outlook(NamedTuple):
 def forecast(
     trainee: Trainee, study: Study, schedules: Sequence[Schedule], progress: Progress
 ) -> list[Row]:
-    if study.price is not None and study.price < 0:
-        raise InputError(f"the price can't be negative, and is {study.price:g}")
     unfrozen = trainee.cost(0)
     device, step_s, memory_bytes, price, assumptions = (
         _here(trainee, study, progress)

@@ -19,8 +19,8 @@ from flopcount.freezing.trainee import Counts
 from flopcount.hardware.device import precision_of
 from flopcount.networks.steps import Step
 from flopcount.targets.capacity import require_room
-from flopcount.targets.loading import load_function, materialise
-from flopcount.targets.programs import on_one_device
+from flopcount.targets.loading import Function, load_function, materialise
+from flopcount.targets.programs import named, on_one_device
 from flopcount.targets.user_code import running
 from flopcount.trace.counter import count_each, count_quietly
 from flopcount.trace.first_use import usage_of
@@ -37,11 +37,11 @@ class _Layered(NamedTuple):
 
 
 class FunctionTrainee:
-    def __init__(self, target: str, batch: int | None, progress: Progress) -> None:
+    def __init__(self, given: Function | str, batch: int | None, progress: Progress) -> None:
         """``batch`` is the samples in a call, if its arguments' shapes would mislead."""
-        self._target = target
+        self._target, target = given, str(given)
         with running(target):
-            layered = _load(target)
+            layered = _load(given)
             self._loss = layered.loss
             unfrozen = self.step(0)
             whole, doubts = count_quietly(unfrozen.fn, unfrozen.abstract_args, None, strict=False)
@@ -82,7 +82,7 @@ class FunctionTrainee:
         return step.make_args()
 
     def program(self, frozen: int) -> Program:
-        return partial(_lower_stage, self._target, frozen)
+        return partial(_lower_stage, named(self._target), frozen)
 
     def require_room(self, stages: int) -> None:
         held = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self.step(0).abstract_args))
@@ -90,7 +90,7 @@ class FunctionTrainee:
         require_room(f"timing {stages} stages of {self._target}", None, lambda _: needed)
 
 
-def _load(target: str) -> _Layered:
+def _load(target: Function | str) -> _Layered:
     _, loss, args = load_function(target, expected="(loss, (params, *batch))")
     children = children_of(args[0] if args else None)
     names, places = list(children.places), list(children.places.values())

@@ -1,7 +1,7 @@
 """Every stage's step time on this machine, from its calibration."""
 
-from flopcount.calibration.machine import speeds_needed
-from flopcount.calibration.measuring import Calibration, local_calibration
+from flopcount.calibration.machine import Calibration, speeds_needed
+from flopcount.calibration.measuring import local_calibration
 from flopcount.core.rows import Progress
 from flopcount.freezing.sampling import StageSample
 from flopcount.freezing.trainee import Trainee

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_SWEEP_ROWS, within
-from flopcount.core.rows import Progress, Row, no_progress
+from flopcount.core.rows import Progress, Row
 from flopcount.gate import provenance
 from flopcount.gate.attempts import combined, settled
 from flopcount.gate.repository import Repository
@@ -18,8 +18,6 @@ from flopcount.targets.loading import is_function
 
 if TYPE_CHECKING:
     from flopcount.timing.paired import Comparison
-
-MAX_TIME_S = 16.0
 
 
 class Trial(NamedTuple):
@@ -35,11 +33,10 @@ def compare_revision(
     targets: Sequence[str],
     options: Mapping[str, Any],
     threshold: float,
-    max_time_s: float = MAX_TIME_S,
-    progress: Progress = no_progress,
+    max_time_s: float,
+    progress: Progress,
 ) -> Iterator[Trial]:
-    """``options`` are fields of `bench`'s Request, and apply to every target."""
-    within("--max-time", max_time_s, 0, 86_400)
+    """``options`` are `bench`'s, as its server takes them, and apply to every target."""
     repository = Repository.around(Path.cwd())
     commit = repository.commit(revision)
     with ExitStack() as stack:

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from flopcount.core.errors import InputError
+from flopcount.core.fields import located
 from flopcount.core.names import choose, fold
-from flopcount.core.sheets.fields import located
-from flopcount.core.sheets.reader import read_records
+from flopcount.core.sheets.reader import read_entries
 from flopcount.hardware.device import Device
 from flopcount.hardware.entries import FIELDS, device_from
 
@@ -57,7 +57,7 @@ def built_in() -> Catalogue:
 def _amended(devices: Catalogue, path: Path) -> Catalogue:
     amended = dict(devices)
     seen = set()
-    for place, entry, title in read_records(path, FIELDS):
+    for place, entry, title in read_entries(path, FIELDS):
         with located(place):
             if not (name := entry.get("device", title)):
                 raise InputError("the entry needs a `device`, its short name")

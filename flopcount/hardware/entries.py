@@ -6,16 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from flopcount.core import fields
 from flopcount.core.errors import InputError
+from flopcount.core.fields import PRICE, TEXT, Field, Fields
 from flopcount.core.limits import MAX_DEVICES
 from flopcount.core.names import fold
-from flopcount.core.sheets import fields
-from flopcount.core.sheets.fields import TEXT, Field
 from flopcount.hardware.device import PRECISIONS, Device
 
 _PEAKS = {f"{name}_tops" if name == "int8" else f"{name}_tflops": name for name in PRECISIONS}
 _FIGURE = fields.number(0.001, 10**6)
-PRICE = fields.number(0, 10**6)
 
 # A column, the attribute that it sets, and the size of its unit.
 _SCALED = {
@@ -35,7 +34,7 @@ def _kinds(text: str) -> tuple[str, ...]:
     return tuple(kind.strip() for kind in text.split("|"))
 
 
-FIELDS = {
+FIELDS: Fields = {
     **dict.fromkeys(("device", "like", "name", "vendor", "generation", "interconnect"), TEXT),
     **dict.fromkeys(
         ("memory_gb", "usable_memory_mib", "interconnect_gb_s", *_PEAKS, *_SCALED), _FIGURE

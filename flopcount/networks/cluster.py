@@ -3,14 +3,15 @@
 import ipaddress
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING
 
 from flopcount.core.errors import InputError
+from flopcount.core.fields import Field, count
 from flopcount.core.limits import MAX_MESH_DEVICES, MAX_VIRTUAL_DEVICES, within
 from flopcount.core.machine import cpu_cores
 from flopcount.core.names import choose
+from flopcount.core.options import Options, option
 from flopcount.core.quantities import parse_count
 from flopcount.core.workload import MESH_AXES
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _JOIN_TIMEOUT_S = 120
 
 
-def parse_mesh(text: str) -> dict[str, int]:
+def _parse_mesh(text: str) -> dict[str, int]:
     """Sizes by axis, from ``data=2`` or ``data=2,fsdp=4``."""
     sizes: dict[str, int] = {}
     for part in text.split(","):
@@ -49,14 +50,23 @@ def mesh_assumptions(mesh: "Mesh | None") -> list[str]:
     ]
 
 
-@dataclass(frozen=True)
-class Cluster:
-    mesh: Mapping[str, int] | None = None
-    coordinator: str | None = None  # HOST:PORT of process 0
-    processes: int | None = None
-    process_id: int | None = None
+def _mesh_as_text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{axis}={size}" for axis, size in value.items())
+    return str(value)
 
-    def __post_init__(self) -> None:
+
+class Cluster(Options):
+    heading = "several devices and hosts"
+    mesh = option(
+        Field(_parse_mesh, "data=N,fsdp=N", as_text=_mesh_as_text),
+        "split the batch over data × fsdp devices, and the weights over fsdp",
+    )
+    coordinator = option(Field(str, "HOST:PORT"), "where process 0 listens")
+    processes = option(count(MAX_MESH_DEVICES), "one on each host")
+    process_id = option(count(MAX_MESH_DEVICES, low=0), "from 0; only process 0 reports")
+
+    def _check_hosts(self) -> None:
         given = [value is not None for value in (self.coordinator, self.processes, self.process_id)]
         if any(given) and not (all(given) and self.mesh):
             raise InputError(
@@ -66,7 +76,6 @@ class Cluster:
             host, _, port = self.coordinator.rpartition(":")
             if not (host and port.isdecimal() and 0 < int(port) < 2**16):
                 raise InputError(f"the coordinator must be HOST:PORT, not {self.coordinator!r}")
-            within("processes", self.processes, 1, MAX_MESH_DEVICES)
             within("the process id", self.process_id, 0, self.processes - 1)
             if self.devices % self.processes:
                 raise InputError(
@@ -80,6 +89,7 @@ class Cluster:
 
     def start(self) -> "Mesh | None":
         """Join the other hosts, make virtual devices of a CPU, and lay out the mesh."""
+        self._check_hosts()
         if self.mesh is None:
             return None
         import jax
@@ -98,12 +108,12 @@ class Cluster:
 
     def start_all(self) -> "Mesh | None":
         """The same; but with no mesh given, over all JAX's devices, or two made of a CPU."""
-        if self.mesh:
+        if self.given(*Cluster.declared):
             return self.start()
         import jax
 
         _divide_cpu(2)
-        return Cluster({"data": jax.device_count()}).start()
+        return Cluster(mesh={"data": jax.device_count()}).start()
 
     def _join(self, coordinator: str) -> None:
         import jax

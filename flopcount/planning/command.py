@@ -2,50 +2,70 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from flopcount.calibration.measuring import LOCAL
 from flopcount.compilers.topology import topology_of
 from flopcount.core.errors import InputError
+from flopcount.core.fields import (
+    FILE,
+    PRICE,
+    Field,
+    located,
+)
 from flopcount.core.machine import device_label
 from flopcount.core.names import fold
-from flopcount.core.rows import Progress, Row, no_progress
-from flopcount.core.sheets.fields import located
+from flopcount.core.options import Command, option, repeated
+from flopcount.core.rows import Progress, Row
 from flopcount.hardware.catalogue import Catalogue, catalogue, find_device, recognise
 from flopcount.hardware.constants import published_fit
 from flopcount.hardware.device import Device
 from flopcount.planning.job import Job
 from flopcount.planning.rows import plan_row, summary
-from flopcount.planning.scenario import Scenario, read_scenarios
+from flopcount.planning.scenario import Columns, Scenario, read_scenarios
 from flopcount.planning.search import Option, options
 from flopcount.planning.target import Target
 from flopcount.planning.targets import Targets
 from flopcount.planning.verification import as_compiled, verified
+from flopcount.targets.options import (
+    TARGET,
+    TARGET_HELP,
+)
 
-Price = tuple[str | None, float]  # a device, or None for the job's own, and dollars an hour
+
+def _price(text: str) -> tuple[str, float]:
+    """A device, or "" for the job's own, and dollars an hour."""
+    device, _, amount = text.rpartition("=")
+    return device, PRICE.parse(amount)
 
 
-def plan(
-    given: dict[str, Any],
-    scenario_file: Path | None = None,
-    device_file: Path | None = None,
-    prices: Sequence[Price] = (),
-    progress: Progress = no_progress,
+class PlanCommand(Columns, Command):
+    example = "flopcount plan llama3-8b --device h100 --devices 64 --tokens 300B"
+    target = option(TARGET, TARGET_HELP, positional=True)
+    from_ = option(FILE, "jobs in CSV or TOML; flags override its cells")
+    price = repeated(
+        Field(_price, "[DEVICE=]USD"), "for an hour of one device; repeat it for several"
+    )
+    device_file = option(FILE, "your own devices and prices, CSV or TOML")
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        """For one job, each way to run it, the best first; for a file, the best for each job."""
+        if self.target and self.model:
+            raise InputError("give TARGET or --model, not both")
+        given = self.given(*Columns.declared) | ({"model": self.target} if self.target else {})
+        devices = dict(catalogue(self.device_file))
+        for name, price in self.price:
+            if name:
+                device = find_device(name, devices)
+                devices[device.name] = replace(device, usd_per_hour=price, price_source="as given")
+            else:
+                given["price"] = price
+        jobs = read_scenarios(self.from_, given) if self.from_ else [Scenario().replace(**given)]
+        return _plans(jobs, devices, bool(self.from_), progress)
+
+
+def _plans(
+    scenarios: Sequence[Scenario], devices: Catalogue, from_file: bool, progress: Progress
 ) -> Iterator[Row]:
-    """For one job, a row for each way to run it, the best first; for a file, a row for each job.
-
-    ``given`` holds scenario columns, which take the place of the file's.
-    """
-    devices = dict(catalogue(device_file))
-    for name, price in prices:
-        if name is None:
-            given = {**given, "price": price}
-        else:
-            device = find_device(name, devices)
-            devices[device.name] = replace(device, usd_per_hour=price, price_source="as given")
-    scenarios = read_scenarios(scenario_file, given) if scenario_file else [Scenario(**given)]
-
     # Every job is planned before any is reported, so that a bad row spoils no totals.
     targets = Targets()
     chosen = [_options(scenario, targets, devices) for scenario in scenarios]
@@ -54,7 +74,7 @@ def plan(
         if best.plan.job.scenario.verify:
             progress(f"compiling {row['name']} for {row['device']}", number, len(chosen))
             row = verified(row, best.plan)
-        if scenario_file:
+        if from_file:
             yield {**row, "alternatives": list(map(summary, others))} if others else row
         else:
             ranked = [row, *(plan_row(other, advise=False) for other in others)]

@@ -109,7 +109,7 @@ class Job:
         """In the whole run, if the scenario says how much data there is."""
         scenario = self.scenario
         once = scenario.tokens / (self.target.seq_len or 1) if scenario.tokens else scenario.samples
-        return once and once * (scenario.epochs or 1)
+        return once and once * scenario.epochs
 
     @property
     def calls(self) -> float:

@@ -1,84 +1,38 @@
-"""A job to plan, as the user states it: in flags, or as a row of a scenario file."""
+"""A job to plan, as the user states it: in flags, or as a row of a scenario file.
+
+docs/planning.md describes each column. One that isn't given is left to the planner.
+"""
 
 import os
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from flopcount.core import limits, quantities
 from flopcount.core.errors import InputError
-from flopcount.core.sheets.fields import TEXT, TRUTH, Field, choice, count, number
-from flopcount.core.sheets.reader import read_records
-from flopcount.core.workload import MODES, OPTIMIZERS, PRECISIONS, REMATS
-from flopcount.hardware.constants import STACKS
-from flopcount.hardware.entries import PRICE
-
-ATTENTIONS = ("flash", "plain")
-IMAGE_LAYOUTS = ("nhwc", "nchw")
-SHAPE_COLUMNS = (
-    *("layers", "hidden", "heads", "kv_heads", "head_dim", "ffn", "vocab"),
-    *("gated_mlp", "tied_embeddings"),
+from flopcount.core.fields import (
+    BATCH,
+    PRICE,
+    SIZE,
+    TEXT,
+    TRUTH,
+    Field,
+    choice,
+    count,
+    number,
 )
-
-
-@dataclass(frozen=True)
-class Scenario:
-    """None leaves the choice to the planner. docs/planning.md describes each column."""
-
-    place: str = ""  # where it is written, for messages
-    name: str | None = None
-
-    model: str | None = None
-    arg: tuple[str, ...] = ()
-    params: int | None = None
-    image_size: int | None = None
-    classes: int | None = None
-    seq_len: int | None = None
-    layers: int | None = None
-    hidden: int | None = None
-    heads: int | None = None
-    kv_heads: int | None = None
-    head_dim: int | None = None
-    ffn: int | None = None
-    vocab: int | None = None
-    gated_mlp: bool | None = None
-    tied_embeddings: bool | None = None
-
-    mode: str = "train"
-    batch: int | None = None
-    precision: str | None = None
-    optimizer: str | None = None
-    stack: str = "jax"
-    attention: str | None = None
-    layout: str | None = None
-
-    device: str | None = None
-    devices: int | None = None
-    devices_per_host: int | None = None
-    network_gb_s: float | None = None
-    price: float | None = None
-
-    fsdp: int | None = None
-    tp: int | None = None
-    pp: int | None = None
-    cp: int | None = None
-    micro_batch: int | None = None
-    remat: str | None = None
-
-    tokens: int | None = None
-    samples: int | None = None
-    epochs: float | None = None
-    deadline: float | None = None
-    budget: float | None = None
-
-    verify: bool = False
-    measured_step_s: float | None = None
-
-    def given(self, *columns: str) -> list[str]:
-        return [column for column in columns if getattr(self, column) not in (None, ())]
-
-    def with_open_layout(self) -> "Scenario":
-        return replace(self, fsdp=None, tp=None, pp=None, cp=None, micro_batch=None, remat=None)
+from flopcount.core.options import Options, option, switch
+from flopcount.core.sheets.reader import read_entries
+from flopcount.core.workload import PRECISIONS
+from flopcount.hardware.constants import STACKS
+from flopcount.targets.options import (
+    MODE,
+    OPTIMIZER,
+    REMAT,
+    TARGET,
+    Inputs,
+)
 
 
 def _deadline(text: str) -> float:
@@ -94,43 +48,94 @@ def _array_specs(text: str) -> tuple[str, ...]:
     return tuple(filter(None, pieces))
 
 
-FIELDS: dict[str, Field] = {
-    **dict.fromkeys(("name", "model", "device"), TEXT),
-    "arg": Field(_array_specs),
-    **dict.fromkeys(("image_size", "classes", "seq_len", *SHAPE_COLUMNS), count(limits.MAX_WIDTH)),
-    **dict.fromkeys(("gated_mlp", "tied_embeddings", "verify"), TRUTH),
-    "mode": choice(MODES, "mode"),
-    "precision": choice(PRECISIONS, "precision"),
-    "optimizer": choice(OPTIMIZERS, "optimizer"),
-    "stack": choice(STACKS, "stack"),
-    "attention": choice(ATTENTIONS, "attention"),
-    "layout": choice(IMAGE_LAYOUTS, "layout"),
-    "remat": choice(REMATS, "remat"),
-    **dict.fromkeys(("batch", "micro_batch"), count(limits.MAX_BATCH)),
-    **dict.fromkeys(
-        ("devices", "devices_per_host", "fsdp", "tp", "pp", "cp"), count(limits.MAX_DEVICES)
-    ),
-    "network_gb_s": number(0.001, 10**6),
-    "price": PRICE,
-    **dict.fromkeys(("tokens", "samples"), count(limits.MAX_SAMPLES)),
-    "params": count(limits.MAX_SAMPLES),
-    "epochs": number(0.001, limits.MAX_EPOCHS),
-    "deadline": number(0.001, 10**10, _deadline),
-    "budget": number(0.01, 10**12),
-    "measured_step_s": number(1e-9, 10**7, quantities.parse_duration),
-    **dict.fromkeys(("suite", "derived", "notes", "source"), TEXT),  # labels, which go no further
-}
-_ATTRIBUTES = {field.name for field in fields(Scenario)}
+_DEADLINE = replace(
+    number(0.001, 10**10, _deadline, "TIME"),
+    as_text=lambda value: f"{value}s" if isinstance(value, Real) else str(value),
+)
+_DEVICES, _AMOUNT = count(limits.MAX_DEVICES), count(limits.MAX_SAMPLES)
+
+
+class _Run(Options):
+    heading = "the run"
+    name = option(TEXT, "a label for the job")
+    model = option(TARGET, "the same as TARGET, by its column's name")
+    mode = option(MODE, "", "train")
+    batch = option(BATCH, "sequences or images in a step, over all devices")
+    precision = option(choice(PRECISIONS, "precision"), "(bf16, or fp16 on a device without it)")
+    optimizer = option(OPTIMIZER, "(the model's usual one)")
+    stack = option(choice(STACKS, "stack"), "", "jax")
+    attention = option(choice(("flash", "plain"), "attention"), "(flash for language models)")
+    layout = option(choice(("nhwc", "nchw"), "layout"), "of images", "nhwc")
+    params = option(_AMOUNT, "of a function: how many have gradients (its first argument's)")
+    tokens = option(_AMOUNT, "how much data there is, like 300B")
+    samples = option(_AMOUNT, "the same, in images or sequences")
+    epochs = option(number(0.001, limits.MAX_EPOCHS), "passes over that data", "1")
+    deadline = option(_DEADLINE, "find what finishes in this time, like 30d")
+    budget = option(number(0.01, 10**12, metavar="USD"), "find what costs at most this much")
+    measured_step_s = option(
+        number(1e-9, 10**7, quantities.parse_duration, "TIME"),
+        "a step time of your own, to set the prediction against",
+    )
+    verify = switch("compile the step for the device, which needn't be here, and show its memory")
+
+
+class _Hardware(Options):
+    heading = "the hardware"
+    device = option(TEXT, "see flopcount list devices (all of them)")
+    devices = option(_DEVICES, "how many chips (the fewest that fit)")
+    devices_per_host = option(_DEVICES, "how many share fast links (8 GPUs, or a TPU slice)")
+    network_gb_s = option(
+        number(0.001, 10**6),
+        "GB/s that each device sends to other hosts (fitted for its generation)",
+    )
+
+
+class LayoutColumns(Options):
+    heading = "the layout (what is left open is chosen to be the fastest that fits)"
+    fsdp = option(_DEVICES, "devices that share out the weights")
+    tp = option(_DEVICES, "tensor parallelism")
+    pp = option(_DEVICES, "pipeline stages")
+    cp = option(_DEVICES, "context parallelism")
+    micro_batch = option(BATCH, "samples at a time on each data-parallel rank")
+    remat = option(REMAT, "what the backward pass computes again")
+
+
+class ShapeColumns(Options):
+    heading = "the shape of the target `decoder`"
+    layers = option(SIZE, "transformer blocks")
+    hidden = option(SIZE, "their width")
+    heads = option(SIZE, "attention heads")
+    kv_heads = option(SIZE, "key-value heads (heads)")
+    head_dim = option(SIZE, "the width of each (hidden / heads)")
+    ffn = option(SIZE, "the width of the MLP (4 × hidden)")
+    vocab = option(SIZE, "tokens in the vocabulary")
+    gated_mlp = option(TRUTH, "", "false", bare="true")
+    tied_embeddings = option(TRUTH, "", "false", bare="true")
+
+
+class _Labels(Options):
+    heading = "labels for files of published runs, which go no further"
+    suite, derived, notes, source = (option(TEXT, "") for _ in range(4))
+
+
+class Columns(_Labels, ShapeColumns, LayoutColumns, _Hardware, _Run, Inputs):
+    """All but the price, whose flag can also name devices."""
+
+
+class Scenario(Columns):
+    price = option(PRICE, "for an hour of one device")
+    place = ""  # where it is written, for messages
 
 
 def read_scenarios(path: Path, overrides: dict[str, Any] | None = None) -> list[Scenario]:
     """The jobs in a file, in order. ``overrides`` take the place of its cells."""
+    fields = {name: column.field for name, column in Scenario.declared.items()}
     scenarios = []
-    for place, values, title in read_records(path, FIELDS):
-        known = {name: value for name, value in values.items() if name in _ATTRIBUTES}
-        if "model" in known:
-            known["model"] = _beside(path, known["model"])
-        scenarios.append(Scenario(place, **{"name": title, **known, **(overrides or {})}))
+    for place, cells, title in read_entries(path, fields | {"arg": Field(_array_specs)}):
+        if "model" in cells:
+            cells["model"] = _beside(path, cells["model"])
+        values = {"place": place, "name": title, **cells, **(overrides or {})}
+        scenarios.append(Scenario().replace(**values))
     return scenarios
 
 

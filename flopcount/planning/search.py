@@ -10,6 +10,7 @@ from flopcount.core.errors import InputError
 from flopcount.hardware.layouts import BatchTooSmallError
 from flopcount.planning.job import Job
 from flopcount.planning.planner import Plan, best_plan, fitting_plan
+from flopcount.planning.scenario import LayoutColumns
 
 MOST_DEVICES = 2**14
 BRIEFEST_RUN_S = 600  # below this, starting more devices takes longer than they save
@@ -38,7 +39,7 @@ def options(jobs: Sequence[Job]) -> list[Option]:
 def what_would_fit(plan: Plan) -> Plan | None:
     """The same job on the fewest devices, no fewer than it has, with the layout left open."""
     job = plan.job
-    scenario = replace(job.scenario.with_open_layout(), devices=None)
+    scenario = job.scenario.replace(devices=None, **dict.fromkeys(LayoutColumns.declared))
     if job.target.domain == "function":
         return None  # every device would hold the same
     return next(_fitting(replace(job, scenario=scenario), start=plan.devices), None)

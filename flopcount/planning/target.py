@@ -18,9 +18,17 @@ from flopcount.hardware.layouts import Divisible
 from flopcount.models.catalogue import load
 from flopcount.models.spec import Model
 from flopcount.models.zoo.decoder import DecoderShape, decoder
-from flopcount.planning.scenario import SHAPE_COLUMNS, Scenario
+from flopcount.planning.scenario import Scenario, ShapeColumns
 
-MODEL_COLUMNS = ("model", "arg", "params", "image_size", "classes", "seq_len", *SHAPE_COLUMNS)
+MODEL_COLUMNS = (
+    "model",
+    "arg",
+    "params",
+    "image_size",
+    "classes",
+    "seq_len",
+    *ShapeColumns.declared,
+)
 
 
 class Setup(NamedTuple):
@@ -104,15 +112,15 @@ Target = ZooTarget | TracedTarget
 
 def zoo_target(scenario: Scenario) -> ZooTarget:
     """The zoo model, configuration or decoder that a scenario describes."""
-    shape_columns = scenario.given(*SHAPE_COLUMNS)
+    shape_columns = scenario.given(*ShapeColumns.declared)
     for column in scenario.given("arg", "params"):
         raise InputError(f"{column} is for functions, not {scenario.model or 'a decoder'}")
-    if fold(scenario.model or "decoder") == "decoder":
+    if fold(str(scenario.model or "decoder")) == "decoder":
         if not scenario.model and not shape_columns:
             raise InputError("the job needs a model; see flopcount list models")
         return ZooTarget(_decoder(scenario))
     if shape_columns:
-        raise InputError(f"{shape_columns[0]} applies only to the model `decoder`")
+        raise InputError(f"{next(iter(shape_columns))} applies only to the model `decoder`")
     sizes = (scenario.image_size, scenario.classes, scenario.seq_len)
     return ZooTarget(load(str(scenario.model), *sizes))
 
@@ -123,8 +131,6 @@ def _decoder(scenario: Scenario) -> Model:
     needed = ("layers", "hidden", "heads", "vocab", "seq_len")
     if missing := [column for column in needed if not scenario.given(column)]:
         raise InputError(f"a decoder needs {', '.join(missing)}")
-    given = {
-        column: getattr(scenario, column) for column in scenario.given(*SHAPE_COLUMNS, "seq_len")
-    }
+    given = scenario.given(*ShapeColumns.declared, "seq_len")
     usual = {"ffn": 4 * given["hidden"], "gated_mlp": False}
     return decoder("decoder", DecoderShape(**(usual | given)))

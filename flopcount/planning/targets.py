@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from flopcount.core.errors import InputError
-from flopcount.planning.scenario import SHAPE_COLUMNS, Scenario
+from flopcount.planning.scenario import Scenario, ShapeColumns
 from flopcount.planning.target import MODEL_COLUMNS, Target, TracedTarget, zoo_target
 from flopcount.targets.loading import is_function, load_function
 from flopcount.targets.user_code import running
@@ -20,7 +20,7 @@ class Targets:
         traced = is_function(scenario.model or "")
         if traced:
             _check_for_function(scenario)
-        key = (*(getattr(scenario, column) for column in MODEL_COLUMNS), traced and scenario.mode)
+        key = (*(str(getattr(scenario, name)) for name in MODEL_COLUMNS), traced and scenario.mode)
         if key not in self._known:
             self._known[key] = _traced(scenario) if traced else zoo_target(scenario)
         return self._known[key]
@@ -33,7 +33,7 @@ def _check_for_function(scenario: Scenario) -> None:
                 f"{axis} can't be modelled for a function, which can run on one device or as "
                 "data-parallel replicas; for other layouts, plan a zoo model or a config.json"
             )
-    columns = (*_WRITTEN_IN_THE_FUNCTION, "image_size", "classes", *SHAPE_COLUMNS)
+    columns = (*_WRITTEN_IN_THE_FUNCTION, "image_size", "classes", *ShapeColumns.declared)
     for column in scenario.given(*columns):
         raise InputError(f"{column} is for models; {scenario.model} is planned as it is written")
     if scenario.stack != "jax":
@@ -41,7 +41,7 @@ def _check_for_function(scenario: Scenario) -> None:
 
 
 def _traced(scenario: Scenario) -> TracedTarget:
-    name, fn, args = load_function(str(scenario.model), scenario.arg)
+    name, fn, args = load_function(scenario.model or "", scenario.arg)
 
     from flopcount.trace.counter import count_quietly
 

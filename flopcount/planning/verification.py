@@ -1,6 +1,5 @@
 """``plan --verify``: a plan's memory beside that of the device's own compiler."""
 
-from dataclasses import replace
 from functools import partial
 
 from flopcount.compilers.compiled import Program
@@ -29,7 +28,7 @@ def as_compiled(scenario: Scenario, target: Target) -> Scenario:
         raise InputError("verify compiles flopcount's own JAX step, which has plain attention")
     if scenario.precision not in (None, *RUNNABLE_PRECISIONS):
         raise InputError(f"verify compiles steps in {' or '.join(RUNNABLE_PRECISIONS)}")
-    return replace(scenario, tp=1, pp=1, cp=1, attention="plain")
+    return scenario.replace(tp=1, pp=1, cp=1, attention="plain")
 
 
 def verified(row: Row, plan: Plan) -> Row:
@@ -52,7 +51,7 @@ def verified(row: Row, plan: Plan) -> Row:
 def _program(row: Row, plan: Plan) -> Program:
     scenario, target = plan.job.scenario, plan.job.target
     if not isinstance(target, ZooTarget):
-        return partial(programs.function_call, str(scenario.model), scenario.arg)
+        return partial(programs.function_call, programs.named(scenario.model or ""), scenario.arg)
     mesh = {"data": row["replicas"], "fsdp": row["fsdp"]}
     batch = row["micro_batch"] * row["replicas"] * row["fsdp"]
     workload = Workload(scenario.mode, batch, row["precision"], scenario.optimizer, row["remat"])

@@ -18,11 +18,12 @@ class ProgressDisplay:
 
     def __call__(self, doing: str, done: int, total: int) -> None:
         doing = printable(doing)
-        if sys.stderr.isatty():
+        if total and sys.stderr.isatty():
             bar = self._bar = self._bar or _start_bar()
             bar.update(bar.task_ids[0], description=doing, completed=done, total=total)
             bar.refresh()
         elif doing != self._doing:
+            self.clear()
             print(doing, file=sys.stderr, flush=True)
         self._doing = doing
 

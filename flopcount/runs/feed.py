@@ -50,25 +50,25 @@ class Feed:
         feed = cls(settings, model, *train_and_validation(dataset))
         if feed.steps_an_epoch == 0:
             raise InputError(
-                f"the batch of {settings.workload.batch:,} is larger than "
+                f"the batch of {settings.batch:,} is larger than "
                 f"the {len(feed.train):,} samples to train on"
             )
         return feed
 
     @property
     def steps_an_epoch(self) -> int:
-        return len(self.train) // self.settings.workload.batch
+        return len(self.train) // self.settings.batch
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
         """In an order that depends on the seed and the epoch alone. The remainder is left out."""
         order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(self.train))
-        size = self.settings.workload.batch
+        size = self.settings.batch
         for step in range(self.steps_an_epoch):
             yield self._batch(self.train[order[step * size : (step + 1) * size]])
 
     def validation_batches(self) -> Iterator[tuple[Batch, int]]:
         """Each with how many of its samples count, since the last is filled up."""
-        size, total = self.settings.workload.batch, len(self.val)
+        size, total = self.settings.batch, len(self.val)
         for start in range(0, total, size):
             chosen = np.arange(start, start + size) % total
             yield self._batch(self.val[chosen]), min(size, total - start)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from flopcount.calibration.measuring import Calibration
+from flopcount.calibration.machine import Calibration
 from flopcount.networks.network import Batch
 from flopcount.networks.update import State, Trainer
 from flopcount.networks.variables import Weights

@@ -27,7 +27,7 @@ from flopcount.runs.settings import USUAL_RATES, Settings
 from flopcount.targets.capacity import require_step_room
 
 
-def train(settings: Settings, runs: Path, mesh: Mesh | None, progress: Progress) -> Iterator[Row]:
+def train(settings: Settings, mesh: Mesh | None, progress: Progress) -> Iterator[Row]:
     """A row for each epoch, starting with those of an earlier attempt at the same run."""
     dataset = load_dataset(settings.data, settings.image_size)
     model, workload = model_for(settings, dataset), settings.workload
@@ -40,7 +40,7 @@ def train(settings: Settings, runs: Path, mesh: Mesh | None, progress: Progress)
 
     state = _first_state(trainer, settings)
     sources = [feed.train.images, feed.train.labels, feed.val.images, state.weights]
-    folder = runs / settings.folder_name(model.name, jax.tree.leaves(sources))
+    folder = settings.run_dir / settings.folder_name(model.name, jax.tree.leaves(sources))
     state, rows = _resume(folder, trainer, state)
     yield from (row | {"run_dir": str(folder)} for row in rows)
     if len(rows) == settings.epochs:
@@ -49,7 +49,7 @@ def train(settings: Settings, runs: Path, mesh: Mesh | None, progress: Progress)
     # One device's calibration says nothing of the links between several.
     calibration = local_calibration(progress) if mesh is None else None
     learner = Learner(trainer, feed, state, calibration)
-    peak = settings.rate or USUAL_RATES[trainer.optimizer]
+    peak = settings.lr or USUAL_RATES[trainer.optimizer]
     about = {
         "name": model.name,
         "schedule": settings.schedule,

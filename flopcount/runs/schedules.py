@@ -18,13 +18,13 @@ def learning_rates(
     now = epochs_done / settings.epochs
     match settings.schedule:
         case "freezeout":
-            rates = (settings.freezeout or Schedule()).learning_rates(layers, now, peak)
+            rates = Schedule(settings.t0, settings.scale).learning_rates(layers, now, peak)
         case "cosine":
             rates = [peak * (1 + cos(pi * now)) / 2] * layers
         case _:
             warm = min(1.0, 0.1 + 0.9 * epochs_done / _WARM_UP_EPOCHS)
             rates = [peak * warm * _CUT ** _plateaus(val_losses)] * layers
-    frozen = settings.workload.frozen
+    frozen = settings.frozen
     return [0.0] * frozen + rates[frozen:]
 
 

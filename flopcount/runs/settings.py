@@ -4,53 +4,82 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from flopcount.core.errors import InputError
-from flopcount.core.limits import MAX_EPOCHS, within
+from flopcount.core.fields import (
+    BATCH,
+    FOLDER,
+    FRACTION,
+    PATH,
+    SIZE,
+    Field,
+    choice,
+    count,
+    number,
+)
+from flopcount.core.limits import MAX_EPOCHS
+from flopcount.core.options import Options, option, required, switch
 from flopcount.core.workload import Workload
-from flopcount.models.freezeout import Schedule
+from flopcount.models.freezeout import POWERS, Schedule
+from flopcount.targets.options import (
+    RUNNABLE_PRECISION,
+    Training,
+)
 
 SCHEDULES = ("freezeout", "cosine", "plateau")
 USUAL_RATES = {"sgd": 0.1, "adamw": 1e-3}
 
 
-@dataclass(frozen=True)
-class Settings:
-    target: str
-    data: Path
-    workload: Workload
-    epochs: int
-    schedule: str = "cosine"
-    freezeout: Schedule | None = None
-    rate: float | None = None
-    augment: bool = False
-    seed: int = 0
-    image_size: int | None = None
-    init_from: Path | None = None
+class _Rates(Options):
+    heading = "learning rate"
+    schedule = option(choice(SCHEDULES, "schedule"), "", "cosine")
+    lr = option(number(1e-30, 100), "the learning rate at its peak (0.1 for sgd, 0.001 for adamw)")
+    t0 = option(FRACTION, "of freezeout", str(Schedule.t0))
+    scale = option(choice(POWERS, "scale"), "of freezeout", Schedule.scale)
 
-    def __post_init__(self) -> None:
-        within("epochs", self.epochs, 1, MAX_EPOCHS)
-        within("the seed", self.seed, 0, 2**32 - 1)
-        if self.rate is not None and not 0 < self.rate <= 100:
-            raise InputError(
-                f"the learning rate must be above 0 and at most 100, not {self.rate:g}"
-            )
-        if self.freezeout and self.schedule != "freezeout":
-            raise InputError("--t0 and --scale belong to --schedule freezeout")
+
+class Settings(Training, _Rates):
+    target = required(Field(str, "TARGET"), "a zoo model for images, or a ViT's config.json")
+    data = required(PATH, "anything that `data` reads", positional=False)
+    epochs = option(count(MAX_EPOCHS), "", "10")
+    batch = option(BATCH, "", "50")
+    precision = option(RUNNABLE_PRECISION, "bf16 is mixed", "fp32")
+    image_size = option(SIZE, "pixels along a side (the data's)")
+    augment = switch("crop and flip at random")
+    seed = option(count(2**32 - 1, low=0), "", "0")
+    run_dir = option(
+        FOLDER, "holds a folder for each run; repeating a command resumes its run", "runs"
+    )
+    init_from = option(Field(Path, "RUN"), "start all but the head from another run")
+
+    @property
+    def workload(self) -> Workload:
+        return Workload("train", self.batch, self.precision, **self.given(*Training.declared))
 
     def folder_name(self, model_name: str, sources: Iterable[Any]) -> str:
         """Readable settings, then a digest of all of them and of the arrays it starts from.
 
         Paths are left out of the digest, so that a run can be resumed after its data has moved.
         """
-        defining = asdict(self) | {"target": model_name, "data": None, "init_from": None}
+        # Stored runs are found by this digest, so what goes into it must never change.
+        step = ("batch", "precision", "optimizer", "remat", "frozen")
+        plain_options = ("epochs", "schedule", "augment", "seed", "image_size")
+        defining = {
+            **{name: getattr(self, name) for name in plain_options},
+            "target": model_name,
+            "rate": self.lr,
+            "data": None,
+            "init_from": None,
+            "workload": {"mode": "train", **{name: getattr(self, name) for name in step}},
+            "freezeout": {"t0": self.t0, "scale": self.scale}
+            if self.given("t0", "scale")
+            else None,
+        }
         digest = hashlib.sha256(json.dumps(defining, sort_keys=True).encode())
         for array in sources:
             digest.update(array.ravel().data)
         data_name = self.data.resolve().name
-        words = [model_name, data_name, self.schedule, f"e{self.epochs}", f"b{self.workload.batch}"]
+        words = [model_name, data_name, self.schedule, f"e{self.epochs}", f"b{self.batch}"]
         plain = (re.sub(r"[^A-Za-z0-9_]+", "-", word)[:30].strip("-") for word in words)
         return "-".join([*filter(None, plain), digest.hexdigest()[:8]])

@@ -31,16 +31,21 @@ _SHORT_DTYPES = {
 _DTYPES = _SHORT_DTYPES | {name: name for name in _SHORT_DTYPES.values()}
 
 
-class FunctionTarget(NamedTuple):
+class Function(NamedTuple):
     """Trace or call ``fn`` inside ``user_code.running(name)``, which words its errors."""
 
     name: str
     fn: Callable[..., Any]
     args: tuple[Any, ...]  # may hold ShapeDtypeStructs; see materialise
 
+    def __str__(self) -> str:
+        return self.name
 
-def is_function(text: str) -> bool:
-    """Whether a TARGET names Python code, and not a zoo model or a config file."""
+
+def is_function(text: str | Function) -> bool:
+    """Whether a TARGET is Python code, and not a zoo model or a config file."""
+    if isinstance(text, Function):
+        return True
     if text.endswith((".py", ".py:")):
         return True
     _, colon, name = text.rpartition(":")
@@ -49,19 +54,23 @@ def is_function(text: str) -> bool:
 
 
 def load_function(
-    text: str, arg_specs: Sequence[str] = (), expected: str | None = None
-) -> FunctionTarget:
+    text: str | Function, arg_specs: Sequence[str] = (), expected: str | None = None
+) -> Function:
     """The function that ``text`` names and its arguments.
 
     With ``arg_specs``, such as ``f32[32,128]``, the name is the function itself. Without, it takes
     no arguments and returns ``(fn, args)``, which messages may call ``expected``.
     """
+    if isinstance(text, Function):
+        if arg_specs:
+            raise InputError(f"--arg is for a function that is named; {text} has its arguments")
+        return text
     found = _look_up(text)
     if arg_specs:
         args = tuple(map(_abstract_array, arg_specs))
         if problem := _why_not_callable(found, args):
             raise InputError(f"{text} can't take {len(args)} --arg: {problem}")
-        return FunctionTarget(text, found, args)
+        return Function(text, found, args)
     if problem := _why_not_callable(found, ()):
         remedy = expected and f"name a function without arguments that returns {expected}"
         raise InputError(f"{text} is {problem}; {remedy or _GIVE_INPUTS}")
@@ -69,7 +78,7 @@ def load_function(
         built = found()
     match built:
         case (fn, tuple() | list() as inputs) if callable(fn):
-            return FunctionTarget(text, fn, tuple(inputs))
+            return Function(text, fn, tuple(inputs))
     expected = expected or "(fn, args), with args a tuple"
     raise InputError(f"{text} must return {expected}; it returned {_described(built)}")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flopcount.core.errors import InputError
 from flopcount.core.workload import Workload
 from flopcount.models.spec import Model
-from flopcount.targets.loading import load_function
+from flopcount.targets.loading import Function, load_function
 from flopcount.targets.user_code import running
 
 if TYPE_CHECKING:
@@ -21,6 +21,13 @@ def model_step(
 
     step = build_step(model, workload, make_mesh(mesh, devices), devices[0].platform)
     return step.jitted().lower(*step.abstract_args)
+
+
+def named(target: str | Function) -> str:
+    """The name by which the compiler's process can load a function."""
+    if isinstance(target, Function):
+        raise InputError(f"verify compiles in another process, so give {target} as file.py:name")
+    return target
 
 
 def function_call(target: str, arg_specs: Sequence[str], devices: Sequence[Any]) -> "Lowered":

@@ -2,7 +2,7 @@
 
 glibc maps every large block afresh and unmaps it when it is freed, so each call of a function with
 a large output has the kernel hand over and zero all its pages again. The remedy changes the whole
-process for good. Commands may apply it to their own; the library never does.
+process for good. The command line applies it to its own; the Python functions never do.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ _SETTINGS = {
     _M_ARENA_MAX: 1,  # on every thread: the other arenas map whatever exceeds 64 MiB
 }
 
-KEPT_MEMORY = (
+_KEPT_MEMORY = (
     "This process had its allocator keep freed memory, so page faults are left out. A program "
     "gets the same with MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1."
 )
@@ -42,6 +42,11 @@ def keep_freed_memory() -> bool:
     libc = ctypes.CDLL(None)
     _kept = all(libc.mallopt(option, value) == 1 for option, value in _SETTINGS.items())
     return _kept
+
+
+def assumptions(device: str) -> list[str]:
+    """What the allocator means for timings on the device with this label."""
+    return [_KEPT_MEMORY] if _kept and device.startswith("CPU") else []
 
 
 def maps_afresh() -> bool:

@@ -46,7 +46,7 @@ def measurements(file, monkeypatch, made_up_calibration):
         calibration._keep(measured := replace(made_up_calibration, untimed=SPEEDS - needs))
         return measured, []
 
-    monkeypatch.setattr(calibration, "_measure", measure)
+    monkeypatch.setattr(calibration, "measure_machine", measure)
     return made
 
 

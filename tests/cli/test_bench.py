@@ -3,15 +3,15 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
 from flopcount.benchmark import suites
-from flopcount.benchmark.benchmark import Request
+from flopcount.benchmark.options import BenchOptions
 from flopcount.benchmark.run import bottleneck
-from flopcount.data.load import load_dataset
 from flopcount.kernels.registry import KERNELS
 from flopcount.report.formats import render
 from flopcount.results.result import Result
@@ -144,10 +144,10 @@ def test_layers_known_only_by_their_weights_get_their_time(rows, code):
 
 
 def test_real_images_reach_every_kind_of_target(code, data):
-    request = Request([4], sizes={"image_size": 8}, dataset=load_dataset(data))
-    (kernel,), (model,) = suites.plan(["flatten_cast", "mlp"], request)
-    request = replace(request, sizes={}, arg_specs=["f32[B,8,8,1]"])
-    _, (function,) = suites.plan([f"{code}:brightness"], request)
+    request = partial(BenchOptions, batch=4, image_size=8, data=data)
+    (kernel,), (model,) = suites.benchmarks_of(request(targets=["flatten_cast", "mlp"]))
+    request = partial(request, image_size=None, arg="f32[B,8,8,1]")
+    _, (function,) = suites.benchmarks_of(request(targets=f"{code}:brightness"))
     for job, white in ((kernel, 1), (model, 255), (function, 255)):
         images = jax.tree.leaves(job.inputs().from_host)[0]
         np.testing.assert_allclose(images * white, IMAGES[[0, 1, 2, 0]], rtol=1e-6)
@@ -155,7 +155,7 @@ def test_real_images_reach_every_kind_of_target(code, data):
 
 def test_the_suites_are_planned_without_allocating():
     held = len(jax.live_arrays())
-    pipeline, jobs = suites.plan(["kernels", "steps"], Request())
+    pipeline, jobs = suites.benchmarks_of(BenchOptions(targets=["kernels", "steps"]))
     assert not pipeline  # or thirteen unrelated kernels would be called a bottleneck
     assert [job.name for job in jobs if job.kind == "kernel"] == list(KERNELS)
     assert {"resnet18", "gpt2"} <= {job.name for job in jobs if job.kind == "model"}

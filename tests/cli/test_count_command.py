@@ -123,7 +123,7 @@ def test_doubts_are_shown_and_strict_refuses_them(cli, rows, refusal):
         (["net.py:loop", "--arg", "f33[2]"], "did you mean f32"),
         (["net.py:loop", "--arg", "f32[-2]"], "must be from 0"),
         (["net.py:loop", "--arg", "f64[2]"], "JAX_ENABLE_X64"),
-        (["net.py:loop", *SQUARE, "--while-trips", -1], "0 or more"),
+        (["net.py:loop", *SQUARE, "--while-trips", -1], "--while-trips must be from 0"),
         (["net.py:step", "--batch", 4], "--batch is for models"),
         (["resnet18", *SQUARE], "--arg is for functions"),
         (["resnet18", "--remat", "full"], "needs --mode train"),

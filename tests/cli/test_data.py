@@ -71,7 +71,7 @@ def test_an_export_reads_back_as_it_was(rows, cifar):
         ("--subset 0", "from 1 to 20 samples"),
         ("--subset 1=2,1=3", "each class once"),
         ("--subset many", "not a whole number"),
-        ("--seed -1", "the seed must be"),
+        ("--seed -1", "--seed must be"),
         ("--export out.csv", "writes an .npz"),
     ],
 )

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from flopcount.cli import densenet
 from flopcount.cli.main import COMMANDS
 from flopcount.core.files import replacing
+from flopcount.freezing.command import DenseNetCommand
 from flopcount.report.formats import FORMATS
 
 FLOPCOUNT = [sys.executable, "-m", "flopcount"]
@@ -42,13 +42,13 @@ def test_a_bad_destination_is_refused_before_any_work(refusal, tmp_path, flag, n
 
 
 def test_ctrl_c_keeps_finished_rows(cli, monkeypatch, tmp_path):
-    run = densenet.run
+    run = DenseNetCommand.run
 
     def interrupted(args, progress):
         yield next(run(args, progress))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(densenet, "run", interrupted)
+    monkeypatch.setattr(DenseNetCommand, "run", interrupted)
     outcome = cli("densenet", "--save", tmp_path / "saved.jsonl")
     assert outcome.status == 130
     assert "linear" in outcome.out

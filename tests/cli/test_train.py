@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 
-from flopcount.core.workload import Workload
 from flopcount.runs.schedules import learning_rates
 from flopcount.runs.settings import Settings
 
@@ -95,7 +94,7 @@ def test_a_frozen_encoder_under_a_new_head(rows, refusal, command, tmp_path):
 
 
 def test_plateau_warms_up_and_halves():
-    settings = Settings("mlp", None, Workload(frozen=1), epochs=10, schedule="plateau")
+    settings = Settings(target="mlp", data="unread", frozen=1, epochs=10, schedule="plateau")
     assert learning_rates(settings, 1, 2, 0.5, []) == pytest.approx([0, 0.55])
     assert learning_rates(settings, 1, 2, 3, [3, 2, 2.5]) == [0, 1]
     assert learning_rates(settings, 1, 2, 4, [3, 2, 2.5, 2.1]) == [0, 0.5]

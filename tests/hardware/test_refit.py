@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -22,7 +20,7 @@ def runs(tmp_path_factory):
     path.write_text("\n".join(lines))
     truth = Fit(PRIOR.base, {**PRIOR.factors, "hopper": {"attention_gradient_efficiency": 0.2}})
     return [
-        run._replace(scenario=replace(run.scenario, measured_step_s=run.planned(truth).step_s))
+        run._replace(scenario=run.scenario.replace(measured_step_s=run.planned(truth).step_s))
         for run in read_runs([path])
     ]
 

@@ -1,4 +1,4 @@
-"""Records from CSV, whatever its delimiter and whatever surrounds the table."""
+"""Entries from CSV, whatever its delimiter and whatever surrounds the table."""
 
 import csv
 import io
@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 
 from flopcount.core.errors import InputError
+from flopcount.core.fields import Entry, Fields, located
 from flopcount.core.limits import MAX_SWEEP_ROWS
 from flopcount.core.names import choose, fold
-from flopcount.core.sheets.fields import Fields, Record, located
 from flopcount.core.sheets.numerals import decimal_mark, with_decimal_point
 
 _DELIMITERS = ",;\t|"
@@ -22,7 +22,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060"))
 _Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 
 
-def read_delimited(text: str, source: str, fields: Fields) -> list[Record]:
+def read_delimited(text: str, source: str, fields: Fields) -> list[Entry]:
     delimiter, (header_at, header) = _find_header(text, source, fields)
     with located(f"{source}, row {header_at}"):
         columns = _columns(header, fields)
@@ -38,7 +38,7 @@ def read_delimited(text: str, source: str, fields: Fields) -> list[Record]:
     shown = decimal_mark(cell for cells in numbers.values() for cell in cells)
     marks = {name: decimal_mark(numbers[name]) or shown for name in numeric}
 
-    records = []
+    entries = []
     for at, row in tables.items():
         values = {}
         for name, cell in row.items():
@@ -49,8 +49,8 @@ def read_delimited(text: str, source: str, fields: Fields) -> list[Record]:
                     usual = "." if delimiter == "," and (field.whole or "," not in cell) else None
                     cell = with_decimal_point(cell, marks[name] or usual, field.whole)
                 values[name] = field.parse(cell)
-        records.append(Record(f"{source}, row {at}", values))
-    return records
+        entries.append(Entry(f"{source}, row {at}", values))
+    return entries
 
 
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:

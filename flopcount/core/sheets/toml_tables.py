@@ -1,4 +1,4 @@
-"""Records from TOML: one to a table, with the keys above the tables as their defaults."""
+"""Entries from TOML: one to a table, with the keys above the tables as their defaults."""
 
 import shlex
 import tomllib
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from flopcount.core.errors import InputError
+from flopcount.core.fields import Entry, Fields, located
 from flopcount.core.names import choose, fold
-from flopcount.core.sheets.fields import Fields, Record, located
 from flopcount.core.sheets.numerals import with_decimal_point
 
 VERSION = 1
@@ -17,7 +17,7 @@ _GROUPS = {"job", "jobs", "scenario", "scenarios", "device", "devices"}
 _Table = dict[str, Any]
 
 
-def read_toml(text: str, source: str, fields: Fields) -> list[Record]:
+def read_toml(text: str, source: str, fields: Fields) -> list[Entry]:
     try:
         document = tomllib.loads(text)
     except ValueError as error:
@@ -29,12 +29,12 @@ def read_toml(text: str, source: str, fields: Fields) -> list[Record]:
             raise InputError(
                 f"{source} has version {version!r}, and this flopcount reads version {VERSION}"
             )
-    return list(_records(document, (), {}, source, fields)) if document else []
+    return list(_entries(document, (), {}, source, fields)) if document else []
 
 
-def _records(
+def _entries(
     table: _Table, path: tuple[str | int, ...], defaults: _Table, source: str, fields: Fields
-) -> Iterator[Record]:
+) -> Iterator[Entry]:
     if len(path) > _MAX_DEPTH:
         raise InputError(f"{source} is nested more than {_MAX_DEPTH} deep")
     place = f"{source}, table {' '.join(map(str, path))}" if path else source
@@ -54,9 +54,9 @@ def _records(
                 own[name] = _value(value, name, fields)
     values = {name: value for name, value in (defaults | own).items() if value is not None}
     if not inner:
-        yield Record(place, values, _title(path))
+        yield Entry(place, values, _title(path))
     for inner_path, inner_table in inner:
-        yield from _records(inner_table, inner_path, values, source, fields)
+        yield from _entries(inner_table, inner_path, values, source, fields)
 
 
 def _value(value: Any, name: str, fields: Fields) -> Any:

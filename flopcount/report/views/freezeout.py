@@ -25,16 +25,6 @@ def document(rows: Sequence[Row]) -> Document:
     return Document(_headline(measured or predicted or rows), tables, list(_notes(rows, measured)))
 
 
-def counted_sentence(rows: Sequence[Row]) -> str:
-    """Of one model, at the t₀ of its first row."""
-    own = {row["scale"]: row for row in reversed(rows)}
-    savings = (
-        f"{units.percent(row['saving_flops'])} ({scale}, t₀ = {row['t0']:.3g})"
-        for scale, row in sorted(own.items(), key=lambda each: each[1]["saving_flops"])
-    )
-    return f"Counted for {rows[0]['name']}: FreezeOut saves {', '.join(savings)} of the FLOPs."
-
-
 def _headline(rows: Sequence[Row]) -> str:
     row = max((r for r in rows if r["name"] == rows[0]["name"]), key=lambda r: r["saving_flops"])
     counted = (

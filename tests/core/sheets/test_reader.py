@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flopcount.core import fields
 from flopcount.core.errors import InputError
-from flopcount.core.sheets import fields
 from flopcount.core.sheets.delimited import read_delimited
-from flopcount.core.sheets.reader import read_records
+from flopcount.core.sheets.reader import read_entries
 from flopcount.core.sheets.toml_tables import read_toml
 
 FIELDS = {
@@ -31,7 +31,7 @@ def read(tmp_path):
     def run(content, name="jobs.csv"):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return [record.values for record in read_records(path, FIELDS)]
+        return [record.values for record in read_entries(path, FIELDS)]
 
     return run
 

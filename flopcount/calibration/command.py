@@ -1,0 +1,56 @@
+"""`flopcount calibrate`: measure again, whatever is kept."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
+from statistics import median
+from time import perf_counter
+
+from flopcount.calibration.machine import SPEEDS
+from flopcount.calibration.measuring import kept_file, measure_machine
+from flopcount.core.fields import (
+    TIME_ALLOWED,
+)
+from flopcount.core.options import Command, option
+from flopcount.core.rows import Progress, Row
+
+
+class CalibrateCommand(Command):
+    example = "flopcount calibrate"
+    max_time = option(TIME_ALLOWED, "after about this long, keep what has been timed (no limit)")
+    takes_timings = True
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        start = perf_counter()
+        deadline = inf if self.max_time is None else start + self.max_time
+
+        from flopcount.calibration.fitting import peak_bytes_per_s, peak_flops_per_s
+        from flopcount.timing.ceilings import peak_flops_per_s as probed_flops_per_s
+
+        calibration, observations = measure_machine(progress, SPEEDS, deadline)
+        without_paging = replace(calibration, paging_s_per_byte=0.0)
+        timed: list[Row] = [
+            {
+                "name": each.name,
+                "median_s": each.seconds,
+                "fitted_s": without_paging.seconds(each.cost),
+            }
+            for each in observations
+        ]
+        path = kept_file()
+        yield {
+            "device": calibration.device,
+            "peak_flops_per_s": max(peak_flops_per_s(observations), probed_flops_per_s("float32")),
+            "peak_bytes_per_s": peak_bytes_per_s(observations),
+            "call_s": calibration.machine.call_s,
+            "fit_error": median(abs(each["fitted_s"] / each["median_s"] - 1) for each in timed),
+            "kernels": [
+                {"kind": kind, **speeds._asdict()}
+                for kind, speeds in calibration.kernels.items()
+                if kind not in calibration.untimed
+            ],
+            "untimed": sorted(calibration.untimed),
+            "microbenchmarks": timed,
+            "calibration_s": perf_counter() - start,
+            "file": path and str(path),
+        }

@@ -1,0 +1,81 @@
+"""Running a command with its results on stdout, and everything else on stderr."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+
+from flopcount.api.commands import carry_out, warnings_in
+from flopcount.core.options import Command
+from flopcount.core.rows import no_progress
+from flopcount.report.command import ReportCommand
+from flopcount.report.document import printable
+from flopcount.report.formats import FORMATS
+from flopcount.report.output import Output
+from flopcount.report.progress import ProgressDisplay
+from flopcount.results.reading import refusing_malformed_rows
+from flopcount.results.result import Result
+from flopcount.results.store import append
+
+
+def deliver(name: str, command: Command, output: Output) -> int:
+    """Returns the exit status. Finished results are shown whatever follows them."""
+    output.check()
+    if isinstance(command, ReportCommand):
+        records = command.records(output)
+        with refusing_malformed_rows():
+            _show(records, output)
+        if output.save:
+            for record in records:
+                append(output.save, record)
+        return 0
+    if command.takes_timings:
+        from flopcount.timing.allocator import keep_freed_memory
+
+        keep_freed_memory()
+    record, progress = Result(name, {}, []), ProgressDisplay()
+    speaks = not command.given("process_id").get("process_id")  # the first host does, for all
+    try:
+        with _stdout_kept_clear():
+            carry_out(command, record, *(output.save, progress) if speaks else (None, no_progress))
+    finally:
+        progress.clear()
+        if record.rows and speaks:
+            for warning in warnings_in(record):
+                tell("warning", warning)
+            _show([record], output)
+    return int(command.failed(record.rows))
+
+
+@contextmanager
+def _stdout_kept_clear() -> Iterator[None]:
+    """Send what users' code and native libraries print to stderr, away from the results."""
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)
+
+
+def _show(records: Sequence[Result], output: Output) -> None:
+    if output.output:
+        output.write(records)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every console has × and ₀
+    try:
+        FORMATS[output.chosen_format].write(records, sys.stdout)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits
+        if not isinstance(error, BrokenPipeError):  # which mustn't change a gate's verdict
+            raise
+
+
+def tell(severity: str, message: str) -> None:
+    print(f"flopcount: {severity}: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,25 @@
+"""`flopcount setup`"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from flopcount.compilers.toolchain import folder_of, install
+from flopcount.core.fields import (
+    choice,
+)
+from flopcount.core.options import Command, required
+from flopcount.core.rows import Progress, Row
+
+_COMPILERS: tuple[Literal["gpu", "tpu"], ...] = ("gpu", "tpu")
+
+
+class SetupCommand(Command):
+    example = "flopcount setup gpu"
+    compiler = required(
+        choice(_COMPILERS, "compiler"), "which to download with pip, into flopcount's cache"
+    )
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        progress(f"Installing the {self.compiler.upper()} compiler", 0, 1)
+        packages, folder = install(self.compiler), folder_of(self.compiler)
+        yield {"compiler": self.compiler, "packages": packages, "folder": str(folder)}

@@ -1,0 +1,69 @@
+"""`flopcount compare`"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from flopcount.core.errors import InputError
+from flopcount.core.fields import (
+    BATCH,
+    TIME_ALLOWED,
+    Field,
+)
+from flopcount.core.options import Command, option, several, switch
+from flopcount.core.rows import Progress, Row
+from flopcount.core.verdicts import THRESHOLD, parse_threshold
+from flopcount.gate.changes import Gate
+from flopcount.gate.saved_runs import compare_files
+from flopcount.gate.trials import compare_revision
+from flopcount.targets.options import (
+    MODE,
+    RUNNABLE_PRECISION,
+    Inputs,
+)
+
+
+class _Revision(Inputs):
+    heading = "against a revision"
+    git = option(Field(str, "REV"), "run REV and the working tree as it is, interleaved")
+    max_time = option(TIME_ALLOWED, "after which an attempt at a target is inconclusive", "16s")
+    batch = several(BATCH, "as for bench")
+    mode = option(MODE, "as for bench")
+    precision = option(RUNNABLE_PRECISION, "as for bench")
+
+
+class CompareCommand(_Revision, Command):
+    example = "flopcount compare base.jsonl new.jsonl\n  flopcount compare --git main model.py:step"
+    inputs = several(
+        Field(str, "BASE NEW | TARGET"),
+        "two files from --save, --format json or pytest's --benchmark-json; "
+        "with --git, anything that bench takes",
+        positional=True,
+    )
+    threshold = option(
+        Field(parse_threshold, "SHARE"), "the rise past which the gate fails", f"{THRESHOLD:.0%}"
+    )
+    strict = switch("also fail on whatever is inconclusive, added or removed")
+
+    def run(self, progress: Progress) -> Iterator[Row]:
+        gate = Gate(self.threshold, self.strict)
+        if self.git is None:
+            if len(self.inputs) != 2:
+                raise InputError(
+                    "compare takes two files, BASE and NEW, or --git REV and its targets"
+                )
+            self.refuse(_Revision.declared, "has no effect without --git")
+            yield from compare_files(Path(self.inputs[0]), Path(self.inputs[1]), gate)
+            return
+        for_workers = {
+            "batches": self.batch,
+            "workload": self.given("mode", "precision"),
+            "sizes": self.sizes,
+            "arg_specs": self.arg,
+        }
+        for trial in compare_revision(
+            self.git, self.inputs, for_workers, gate.threshold, self.max_time, progress
+        ):
+            yield from gate.changes(*trial)
+
+    def failed(self, rows: Sequence[Row]) -> bool:
+        return any(row["failed"] for row in rows)

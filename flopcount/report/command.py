@@ -1,0 +1,26 @@
+"""`flopcount report`"""
+
+from flopcount.core.errors import InputError
+from flopcount.core.fields import (
+    FILE,
+)
+from flopcount.core.options import Command, several
+from flopcount.report.output import Output
+from flopcount.results.reading import read_results, runs_in
+from flopcount.results.result import Result
+
+
+class ReportCommand(Command):
+    """It makes no results, and shows those of others, each with its own environment."""
+
+    example = "flopcount report results.jsonl --output report.html"
+    files = several(
+        FILE, "from --save, --format json or pytest's --benchmark-json", positional=True
+    )
+
+    def records(self, output: Output) -> list[Result]:
+        files = {path.resolve(): path for path in self.files}
+        for destination in filter(None, (output.output, output.save)):
+            if destination.resolve() in files:
+                raise InputError(f"{destination} is being read, so it can't be written as well")
+        return runs_in(record for path in files.values() for record in read_results(path))

@@ -1,0 +1,39 @@
+"""Where results go: the options that every command shares."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from flopcount.core.fields import (
+    FILE,
+    Field,
+    choice,
+)
+from flopcount.core.files import check_writable, replacing
+from flopcount.core.options import Options, option
+from flopcount.report.formats import FORMATS, format_of, render
+from flopcount.results.result import Result
+from flopcount.results.store import check_appendable
+
+
+class Output(Options):
+    heading = "output"
+    format = option(Field(choice(FORMATS, "format").parse), f"{', '.join(FORMATS)} (table)")
+    output = option(FILE, "write here, in the format of its suffix", aliases=["-o"])
+    save = option(Field(Path, "FILE.jsonl"), "append each result as a record")
+
+    @property
+    def chosen_format(self) -> str:
+        return self.format or (format_of(self.output) if self.output else "table")
+
+    def check(self) -> None:
+        """Refuse a destination now, rather than after minutes of measuring."""
+        if self.output and self.chosen_format:
+            check_writable(self.output)
+        if self.save:
+            check_appendable(self.save)
+
+    def write(self, records: Sequence[Result]) -> None:
+        if self.output:
+            content = render(records, self.chosen_format).encode(errors="replace")
+            with replacing(self.output) as stream:
+                stream.write(content)

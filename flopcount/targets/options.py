@@ -1,0 +1,67 @@
+"""The options that say what a TARGET is given, shared by the commands that take one."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+from flopcount.core.errors import InputError
+from flopcount.core.fields import SIZE, Field, choice, count
+from flopcount.core.limits import MAX_LAYERS
+from flopcount.core.options import Options, option, repeated, switch
+from flopcount.core.workload import MODES, OPTIMIZERS, REMATS, RUNNABLE_PRECISIONS
+from flopcount.targets.loading import Function
+
+
+def _as_target(value: Any) -> str | Function:
+    match value:
+        case str() | PathLike():
+            return str(value)
+        case (fn, tuple() | list() as args) if callable(fn):
+            return Function(_name_of(fn), fn, tuple(args))
+    raise InputError(
+        "a target is a name, a path or (fn, args), with args a tuple; "
+        f"this is of type {type(value).__name__}"
+    )
+
+
+def _name_of(fn: Callable[..., Any]) -> str:
+    named = getattr(fn, "func", fn)  # a partial
+    return getattr(named, "__name__", type(named).__name__)
+
+
+TARGET: Field[str | Function] = Field(lambda target: target, "TARGET", as_text=_as_target)
+TARGET_HELP = "a zoo name, a config.json or its folder, file.py:name or package.module:name"
+MODE = choice(MODES, "mode")
+RUNNABLE_PRECISION = choice(RUNNABLE_PRECISIONS, "precision")
+OPTIMIZER = choice(OPTIMIZERS, "optimizer")
+REMAT = choice(REMATS, "remat")
+
+
+class Sizes(Options):
+    heading = "inputs of the target"
+    image_size = option(SIZE, "pixels along a side (the model's own)")
+    seq_len = option(SIZE, "tokens in a sequence (the model's own)")
+    classes = option(SIZE, "outputs of a classifier (the model's own)")
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.given(*Sizes.declared)
+
+
+class Inputs(Sizes):
+    heading = Sizes.heading
+    arg = repeated(
+        Field(str, "DTYPE[SHAPE]"),
+        "one input of a function, like 'f32[32,128]', 'i32[]' or 'key[]'; repeat it for each",
+    )
+
+
+class Training(Options):
+    heading = "a model's training"
+    optimizer = option(OPTIMIZER, "(the model's usual one)")
+    remat = option(REMAT, "what the backward pass computes again", "none")
+    frozen = option(count(MAX_LAYERS, low=0), "leading layers that don't train", "0")
+
+
+class Calibrating(Options):
+    no_calibrate = switch("go without the predicted time, sooner than calibrate this machine")
