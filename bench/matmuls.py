@@ -15,8 +15,9 @@ import flopcount
 from flopcount.cli.main import script
 from flopcount.core.machine import device_label
 from flopcount.core.options import Command
+from flopcount.core.step import Step
 from flopcount.hardware.catalogue import recognise
-from flopcount.hardware.speeds import seconds_on
+from flopcount.hardware.step_time import seconds_on
 from flopcount.timing.ceilings import product, random_operand
 from flopcount.timing.compiling import compile_together, lower
 from flopcount.timing.profile import record
@@ -96,7 +97,7 @@ class Matmuls(Command):
                     else precision,
                     **shape._asdict(),
                     "measured_s": seconds,
-                    "predicted_s": listed and seconds_on(cost, listed),
+                    "predicted_s": listed and seconds_on(Step.of(cost), listed),
                 }
 
 

@@ -16,7 +16,7 @@ from flopcount.kernels.kernel import Samples, bytes_in
 from flopcount.kernels.registry import KERNELS
 from flopcount.models.arithmetic.model_cost import model_cost
 from flopcount.models.catalogue import load
-from flopcount.targets.programs import model_step, on_one_device
+from flopcount.targets.programs import lowered_step, on_one_device
 from flopcount.timing import ceilings
 
 _KERNEL_BATCH = 8192
@@ -96,7 +96,7 @@ def _step(model, workload, counted=True):
     name = f"{model.name} {workload.mode} {workload.precision} batch {workload.batch}"
     name += f" frozen {workload.frozen}" if workload.frozen else ""
     our_bytes = model_cost(model, workload).peak_memory_bytes if counted else None
-    return Case(name, partial(model_step, model, workload, {}), our_bytes)
+    return Case(name, partial(lowered_step, model, workload, {}), our_bytes)
 
 
 def _call(name):

@@ -26,7 +26,7 @@ from bench.time_model.validation import (
 )
 from flopcount.core.errors import FlopcountError
 from flopcount.core.files import replacing
-from flopcount.hardware.op_table import Array
+from flopcount.core.op_table import Array
 from flopcount.hardware.uncertainty import Range
 from flopcount.planning.assumptions import case_of
 from flopcount.planning.planner import Plan

@@ -1,7 +1,6 @@
 """What ``flopcount count`` runs."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import NamedTuple
 
 from flopcount.core.cost import Cost
@@ -10,13 +9,13 @@ from flopcount.core.fields import BATCH, choice, count
 from flopcount.core.layer_counts import layer_counts
 from flopcount.core.limits import MAX_SAMPLES
 from flopcount.core.options import Command, option, required, switch
+from flopcount.core.precisions import MODEL_PRECISIONS
 from flopcount.core.rows import Progress, Row
-from flopcount.core.workload import PRECISIONS, Workload
+from flopcount.core.workload import Workload
 from flopcount.models.arithmetic.model_cost import layer_costs, model_cost
 from flopcount.models.catalogue import load
-from flopcount.targets.loading import is_function, load_function
+from flopcount.targets.loading import is_function, traced
 from flopcount.targets.options import MODE, TARGET, TARGET_HELP, Inputs, Sizes, Training
-from flopcount.targets.user_code import running
 
 VIEWS: dict[str, Callable[[Cost], dict[str, Cost]]] = {
     "scope": Cost.by_scope,
@@ -37,7 +36,7 @@ class CountCommand(Inputs, Training, Command):
     target = required(TARGET, TARGET_HELP)
     mode = option(MODE, "of a model", "infer")
     batch = option(BATCH, "samples in a model's step", "1")
-    precision = option(choice(PRECISIONS, "precision"), "of a model", "fp32")
+    precision = option(choice(MODEL_PRECISIONS, "precision"), "of a model", "fp32")
     by = option(choice(VIEWS, "grouping"), "one row for each of these (one row in all)")
     strict = switch("fail if anything is unknown or has to be assumed")
     while_trips = option(
@@ -80,7 +79,10 @@ def _model(request: CountCommand) -> _Counted:
     about = {
         "name": model.name,
         "method": "analytic",
-        **asdict(workload),
+        **{
+            key: getattr(workload, key)
+            for key in ("mode", "batch", "precision", *Training.declared)
+        },
         "optimizer": (workload.optimizer or model.optimizer) if workload.training else None,
         "input_shape": list(model.input_shape),
         "classes": request.sizes.get("classes"),
@@ -94,14 +96,9 @@ def _function(request: CountCommand) -> _Counted:
         ["batch", "mode", "precision", *Training.declared, *Sizes.declared],
         f"is for models; {request.target} is counted as it is written, on its own inputs",
     )
-    name, fn, args = load_function(request.target, request.arg)
-
-    from flopcount.trace.counter import count_quietly
-
-    with running(name):
-        cost, doubts = count_quietly(fn, args, request.while_trips, request.strict)
+    _, cost, doubts = traced(request.target, request.arg, request.while_trips, request.strict)
     about = {
-        "name": name,
+        "name": str(request.target),
         "method": "traced",
         "args": " ".join(request.arg) or None,
         "unknown": list(cost.unknown),

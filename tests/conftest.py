@@ -8,7 +8,7 @@ import pytest
 
 from flopcount.calibration import cache
 from flopcount.calibration.kernel_kinds import KINDS
-from flopcount.calibration.machine import Calibration, Compiler, Kernel, Machine
+from flopcount.calibration.machine import Calibration, Compiler, KernelSpeeds, Machine
 from flopcount.cli.main import main
 from flopcount.core.machine import host_label
 
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 @pytest.fixture(scope="session")
 def made_up_calibration():
     """Round speeds, with arithmetic and traffic adding up, and no cache."""
-    kernels = dict.fromkeys(KINDS, Kernel(flops_per_s=1e11, bytes_per_s=1e10, launch_s=1e-6))
+    kernels = dict.fromkeys(KINDS, KernelSpeeds(flops_per_s=1e11, bytes_per_s=1e10, launch_s=1e-6))
     machine = Machine(
         call_s=2e-5,
         transcendentals_per_s=1e9,

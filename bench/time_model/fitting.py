@@ -7,8 +7,8 @@ from scipy.special import expit, logit
 
 from bench.time_model import priors
 from bench.time_model.runs import Run, Stack
+from flopcount.core.op_table import Array
 from flopcount.hardware.constants import SHARES, Constants, Fit
-from flopcount.hardware.op_table import Array
 
 NAMES = Constants._fields
 # Errors in log step time are taken to follow Student's t. Its heavy tails keep a run that was

@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flopcount.core.errors import InputError
+from flopcount.core.op_table import Array, OpTable
 from flopcount.hardware.catalogue import catalogue, find_device
 from flopcount.hardware.constants import Constants, Fit
 from flopcount.hardware.device import Device
-from flopcount.hardware.op_table import Array, OpTable
-from flopcount.hardware.op_time import OpSeconds
 from flopcount.hardware.speeds import Limits, limits_of, speeds_of
-from flopcount.hardware.step_time import pass_seconds, step_time
+from flopcount.hardware.step_time import PlacedStep, busy_seconds, step_time
 from flopcount.planning.job import Job
 from flopcount.planning.planner import Plan, best_plan
 from flopcount.planning.scenario import Scenario, read_scenarios
-from flopcount.planning.target import Target
 from flopcount.planning.targets import Targets
+from flopcount.targets.target import Target
 
 
 class Run(NamedTuple):
@@ -41,7 +40,7 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
     for scenario in (scenario for path in paths for scenario in read_scenarios(path)):
         if not (scenario.device and scenario.measured_step_s):
             raise InputError(f"{scenario.place}: a run needs its device and measured_step_s")
-        runs.append(Run(scenario, targets.of(scenario), find_device(scenario.device, devices)))
+        runs.append(Run(*targets.of(scenario), find_device(scenario.device, devices)))
     return runs
 
 
@@ -51,10 +50,10 @@ class Stack:
     def __init__(self, plans: Sequence[Plan]) -> None:
         tables = [_table(plan) for plan in plans]
         self._table = OpTable(*map(np.concatenate, zip(*tables, strict=True)))
-        self._recomputed = np.concatenate([plan.footprint.ops.recomputed for plan in plans])
-        self._lengths = [len(table.work) for table in tables]
+        self._phases = np.concatenate([plan.step.ops.phases for plan in plans])
+        self._lengths = [len(table.repeat) for table in tables]
         self._starts = np.cumsum([0, *self._lengths[:-1]])
-        self._demand = _stacked([plan.job.demand(plan.footprint, plan.layout) for plan in plans])
+        self._placed = _stacked([PlacedStep.on(plan.job.device, plan.step) for plan in plans])
 
         limits = [limits_of(plan.job.device) for plan in plans]
         rates = {
@@ -67,26 +66,23 @@ class Stack:
             *map(self._by_op, self._limits[1:]),
         )
 
-    def one_pass(self, constants: Constants) -> OpSeconds:
+    def one_pass(self, constants: Constants) -> Array:
         """Each constant has a value for each plan."""
         by_op = Constants(*map(self._by_op, constants))
         speeds = speeds_of(self._limits_by_op, by_op)
-        seconds = pass_seconds(self._table, self._recomputed, speeds, by_op)
-        return OpSeconds(*(np.add.reduceat(part, self._starts) for part in seconds))
+        seconds = busy_seconds(self._table, self._phases, speeds, by_op)
+        return np.add.reduceat(seconds, self._starts, axis=-1)
 
-    def step_s(self, constants: Constants, one_pass: OpSeconds) -> Array:
+    def step_s(self, constants: Constants, one_pass: Array) -> Array:
         speeds = speeds_of(self._limits, constants)
-        return step_time(one_pass, self._demand, speeds, constants).total
+        return step_time(one_pass, self._placed, speeds, constants).total
 
     def _by_op(self, by_plan: Any) -> Array:
         return np.repeat(by_plan, self._lengths)
 
 
 def _table(plan: Plan) -> OpTable:
-    layout = plan.layout
-    table = plan.footprint.ops.table(
-        np.array([layout.micro_batch / layout.cp]), np.array([layout.tp])
-    )
+    table = plan.step.ops.table(plan.step.samples, plan.step.tensor_share)
     return OpTable(*map(np.ravel, table))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from bench.time_model.fitting import PRIOR, fit_constants
 from bench.time_model.runs import Run, model_of
+from flopcount.core.op_table import Array
 from flopcount.hardware.constants import Fit
-from flopcount.hardware.op_table import Array
 from flopcount.hardware.uncertainty import NO_EVIDENCE, Range, of_job, step_range
 from flopcount.planning.assumptions import case_of
 from flopcount.planning.planner import Plan
@@ -51,7 +51,7 @@ def with_evidence(fit: Fit, plans: Sequence[Plan], errors: dict[str, Array]) -> 
     cases = list(map(case_of, plans))
     groups = np.array([case.group for case in cases])
     explained = [
-        hypot(*(doubt.spread for doubt in of_job(plan.step_s, case)))
+        hypot(*(each.spread for each in of_job(plan.step_s, case)))
         for plan, case in zip(plans, cases, strict=True)
     ]
     unexplained = np.sqrt(np.maximum(errors["model"] ** 2 - np.square(explained), 0))

@@ -10,10 +10,11 @@ from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.names import fold
+from flopcount.core.step import Step
 from flopcount.hardware.catalogue import find_device
 from flopcount.hardware.constants import published_fit
-from flopcount.hardware.memory import allocator_warning, usable_bytes
-from flopcount.hardware.speeds import check_precisions, seconds_on
+from flopcount.hardware.speeds import check_precisions
+from flopcount.hardware.step_time import seconds_on
 from flopcount.hardware.uncertainty import Case, step_range
 from flopcount.targets.capacity import device_memory
 
@@ -53,12 +54,12 @@ def estimate(cost: Cost, device: str) -> Estimate:
         raise InputError(f"device must be a name such as 'h100', not a {type(device).__name__}")
     if fold(device) == LOCAL:
         return _local(cost)
-    chip = find_device(device)
-    step_s = seconds_on(cost, chip)
+    chip, step = find_device(device), Step.of(cost)
+    step_s = seconds_on(step, chip)
     low, high, doubts = step_range(step_s, Case("function", "jax", chip), published_fit())
-    assumptions = (*check_precisions(cost, chip), *doubts, *_left_out(cost))
-    fits = cost.peak_memory_bytes <= usable_bytes(chip)
-    if short := allocator_warning(cost.peak_memory_bytes, chip):
+    assumptions = (*check_precisions(step, chip), *doubts, *_left_out(cost))
+    fits = cost.peak_memory_bytes <= chip.usable_bytes
+    if short := chip.allocator_warning(cost.peak_memory_bytes):
         assumptions += (f"On {chip.name} it {short}.",)
         warnings.warn(assumptions[-1], FlopcountWarning, stacklevel=2)
     return Estimate(chip.name, step_s, low, high, cost.peak_memory_bytes, fits, assumptions)
@@ -66,7 +67,7 @@ def estimate(cost: Cost, device: str) -> Estimate:
 
 def _local(cost: Cost) -> Estimate:
     calibration = local_calibration(_announce, speeds_needed(cost))
-    step_s, memory = calibration.seconds(cost), cost.peak_memory_bytes
+    step_s, memory = calibration.seconds(Step.of(cost)), cost.peak_memory_bytes
     low, high = calibration.range_s(step_s)
     assumptions = (*calibration.assumptions(cost), *_left_out(cost))
     fits = device_memory().holds(memory)

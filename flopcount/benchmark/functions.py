@@ -15,6 +15,7 @@ from flopcount.core.errors import InputError
 from flopcount.data.dataset import Dataset
 from flopcount.data.fitting import fit_images
 from flopcount.data.selection import first_batch
+from flopcount.targets.arguments import batch_in, is_key
 from flopcount.targets.capacity import require_room
 from flopcount.targets.loading import Function, materialise
 from flopcount.targets.user_code import running
@@ -29,7 +30,7 @@ class _Arguments:
         self.leaves = jax.tree.leaves(target.args)
         self.rebuilt = partial(jax.tree.unflatten, jax.tree.structure(target.args))
         marked = [index for index, marks in enumerate(specs_mark_batch) if marks]
-        self.batched = marked or _trailing_batch(target.args)
+        self.batched = marked or batch_in(target.args)
         self.guessed = not marked
 
     def at(self, batch: int | None, abstract: bool) -> list[Any]:
@@ -72,7 +73,7 @@ def function_benchmark(target: Function, batch: int | None, options: BenchOption
             leaves[images] = _real_images(options.dataset, shapes[images])
         args = materialise(arguments.rebuilt(leaves))
         sent = [jax.tree.leaves(args)[index] for index in arguments.batched if batch]
-        return Operands(args, jax.device_get([x for x in sent if not _is_key(x)]) or None)
+        return Operands(args, jax.device_get([x for x in sent if not is_key(x)]) or None)
 
     require_room(target.name, batch, lambda size: traced(batch and size).peak_memory_bytes)
     guess = f"The batch of {target.name} is the first axis of its last arguments, as in {resized}."
@@ -95,30 +96,6 @@ def is_batched(spec: str) -> bool:
 def with_batch(spec: str, batch: int) -> str:
     """``f32[B,128]`` with a size in the place of B."""
     return re.sub(r"(?<=\[)\s*(b|batch)\s*(?=[,\]])", str(batch), spec, flags=re.IGNORECASE)
-
-
-def _trailing_batch(args: tuple[Any, ...]) -> list[int]:
-    """As in ``step(params, images, labels)``: the last arguments that agree on their first axis.
-
-    Scalars and keys among them are passed over. The first of several arguments never counts, being
-    the usual place for weights.
-    """
-    chosen: list[int] = []
-    sizes: set[int] = set()
-    end = len(jax.tree.leaves(args))
-    for argument in reversed(args[1:] or args):
-        leaves = jax.tree.leaves(argument)
-        end -= len(leaves)
-        arrays = {end + i: x for i, x in enumerate(leaves) if np.ndim(x) and not _is_key(x)}
-        sizes |= {x.shape[0] for x in arrays.values()}
-        if len(sizes) > 1 or 0 in sizes:
-            break
-        chosen[:0] = arrays
-    return chosen
-
-
-def _is_key(leaf: Any) -> bool:
-    return bool(jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
 def _images_among(leaves: list[Any], batched: list[int], name: str) -> int:

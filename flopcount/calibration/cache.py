@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flopcount.calibration.kernel_kinds import KINDS
-from flopcount.calibration.machine import Calibration, Compiler, Kernel, Machine
+from flopcount.calibration.machine import Calibration, Compiler, KernelSpeeds, Machine
 from flopcount.core.errors import InputError
 from flopcount.core.files import cache_dir, replacing
 
@@ -67,7 +67,7 @@ def _from_record(record: Any, device: str, jax_version: str) -> Calibration:
         device,
         jax_version,
         date.fromisoformat(record["measured_on"]).isoformat(),
-        {kind: Kernel(**_positive(record["kernels"][kind])) for kind in KINDS},
+        {kind: KernelSpeeds(**_positive(record["kernels"][kind])) for kind in KINDS},
         machine,
         Compiler(**_positive(record["compiler"])),
         spread,

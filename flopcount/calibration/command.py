@@ -13,6 +13,7 @@ from flopcount.core.fields import (
 )
 from flopcount.core.options import Command, option
 from flopcount.core.rows import Progress, Row
+from flopcount.core.step import Step
 
 
 class CalibrateCommand(Command):
@@ -33,7 +34,7 @@ class CalibrateCommand(Command):
             {
                 "name": each.name,
                 "median_s": each.seconds,
-                "fitted_s": without_paging.seconds(each.cost),
+                "fitted_s": without_paging.seconds(Step.of(each.cost)),
             }
             for each in observations
         ]

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from flopcount.calibration.kernel_kinds import CONTRACTIONS, KINDS, LOOPED, STREAMS
-from flopcount.calibration.machine import Compiler, Kernel, Machine, Operations, program_size
+from flopcount.calibration.machine import Compiler, KernelSpeeds, Machine, Operations, program_size
 from flopcount.core.cost import Cost
-from flopcount.hardware.op_table import Array
+from flopcount.core.op_table import Array
 
 _NOISE = 0.15  # of a timing about the model, in log time
 _DOUBT = 1.0  # of a constant about its starting value, likewise
@@ -45,7 +45,9 @@ def peak_bytes_per_s(observations: Sequence[Observation]) -> float:
     return max(each.cost.bytes / each.seconds for each in kernels if each.cost.bytes > most / 2)
 
 
-def fit_speeds(observations: Sequence[Observation]) -> tuple[dict[str, Kernel], Machine, float]:
+def fit_speeds(
+    observations: Sequence[Observation],
+) -> tuple[dict[str, KernelSpeeds], Machine, float]:
     """The speeds, and the distance in log time within which they put 80% of the observations."""
     operations = Operations.of([op for each in observations for op in each.cost.ops])
     owners = np.repeat(np.arange(len(observations)), [len(each.cost.ops) for each in observations])
@@ -72,13 +74,15 @@ def fit_compiler(observations: Sequence[Observation]) -> Compiler:
     return Compiler(*values.tolist())
 
 
-def _unpack(values: Array) -> tuple[list[Kernel], Machine]:
+def _unpack(values: Array) -> tuple[list[KernelSpeeds], Machine]:
     """From each kind's two rates, then the launches, then what all kinds share."""
     rates, launches, shared = np.split(values, [2 * len(KINDS), -len(Machine._fields)])
     by_kind = np.column_stack([rates.reshape(-1, 2), launches[_LAUNCHES]])
     machine = Machine(*shared.tolist())
     odds = machine.overlap  # which, unlike a share, may be any positive number
-    return [Kernel(*row) for row in by_kind.tolist()], machine._replace(overlap=odds / (1 + odds))
+    return [KernelSpeeds(*row) for row in by_kind.tolist()], machine._replace(
+        overlap=odds / (1 + odds)
+    )
 
 
 def _starting_values(observations: Sequence[Observation]) -> Array:

@@ -9,7 +9,9 @@ import numpy as np
 
 from flopcount.calibration.kernel_kinds import KINDS, LOOPED, kind_of
 from flopcount.core.cost import Cost, Op
-from flopcount.hardware.op_table import BYTES, PRECISIONS, Array, OpTable
+from flopcount.core.op_table import Array, OpTable
+from flopcount.core.precisions import PRECISIONS
+from flopcount.core.step import Step
 from flopcount.hardware.op_time import Speeds, op_seconds
 
 # glibc reuses freed blocks up to this size, and maps larger ones afresh.
@@ -29,7 +31,7 @@ def speeds_needed(*costs: Cost) -> frozenset[str]:
     return frozenset({*map(kind_of, ops), *filter(None, halves)})
 
 
-class Kernel(NamedTuple):
+class KernelSpeeds(NamedTuple):
     """The speeds of one kind of kernel."""
 
     flops_per_s: float
@@ -69,20 +71,26 @@ def program_size(cost: Cost) -> tuple[int, int, int]:
     return 1, len({(op.primitive, op.dtype, op.flops, op.bytes) for op in generated}), len(cost.ops)
 
 
+def _kinds(ops: Sequence[Op]) -> Array:
+    return np.array([KINDS.index(kind_of(op)) for op in ops], int)
+
+
 class Operations(NamedTuple):
     table: OpTable
     kinds: Array  # indices into KINDS
 
     @classmethod
     def of(cls, ops: Sequence[Op]) -> "Operations":
-        return cls(OpTable.of(ops), np.array([KINDS.index(kind_of(op)) for op in ops], int))
+        return cls(OpTable.of(ops), _kinds(ops))
 
-    def seconds(self, kernels: Iterable[Kernel], machine: Machine) -> Array:
+    def seconds(self, kernels: Iterable[KernelSpeeds], machine: Machine) -> Array:
         """Of each operation, given a kernel for each of ``KINDS``."""
         flops_per_s, bytes_per_s, launch_s = np.array(list(kernels))[self.kinds].T
         shared = machine._asdict()
         speedups = {name: shared.pop(f"{name}_speedup") for name in _TIMED_PRECISIONS[1:]}
-        speedups["fp64"] = BYTES["fp32"] / BYTES["fp64"]  # half as many fill a vector
+        speedups["fp64"] = (
+            PRECISIONS["fp32"].bytes / PRECISIONS["fp64"].bytes
+        )  # half as many fill a vector
         # A thin product's penalty is for fetching and packing its weights, which a loop reuses.
         looped = np.isin(KINDS, LOOPED)[self.kinds]
         shared["half_width"] = np.where(looped, 0.0, machine.half_width)
@@ -101,7 +109,7 @@ class Calibration:
     device: str
     jax_version: str
     measured_on: str  # an ISO date
-    kernels: Mapping[str, Kernel]
+    kernels: Mapping[str, KernelSpeeds]
     machine: Machine
     compiler: Compiler
     spread: float  # 80% of the microbenchmarks are this close to the fit, in log time
@@ -111,10 +119,12 @@ class Calibration:
     def covers(self, needs: frozenset[str]) -> bool:
         return not needs & self.untimed
 
-    def seconds(self, cost: Cost) -> float:
-        """The predicted time of one call."""
-        each = Operations.of(cost.ops).seconds(map(self.kernels.__getitem__, KINDS), self.machine)
-        return float(each.sum()) + self.machine.call_s + self._paging_s(cost)
+    def seconds(self, step: Step) -> float:
+        """The predicted time of a step that runs on this one device."""
+        table = step.ops.table(step.samples, step.tensor_share)
+        operations = Operations(table, _kinds(step.ops.each))
+        each = operations.seconds(map(self.kernels.__getitem__, KINDS), self.machine)
+        return float(each.sum()) + self.machine.call_s + self._paging_s(step.allocations)
 
     def range_s(self, seconds: float) -> tuple[float, float]:
         """The 80% range about a prediction."""
@@ -136,13 +146,13 @@ class Calibration:
                     f"No product in {name} was timed: its speed is taken from float32's, and may "
                     "be far off."
                 )
-        if self._paging_s(cost):
+        if self._paging_s(cost.allocations):
             notes.append(
                 "The predicted time includes page faults: this process maps large buffers afresh "
                 "for every call."
             )
         return notes
 
-    def _paging_s(self, cost: Cost) -> float:
-        fresh = sum(size for size in cost.allocations if size >= _LARGEST_REUSED_BYTES)
+    def _paging_s(self, allocations: Sequence[int]) -> float:
+        fresh = sum(size for size in allocations if size >= _LARGEST_REUSED_BYTES)
         return fresh * self.paging_s_per_byte

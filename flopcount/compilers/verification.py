@@ -6,13 +6,12 @@ from flopcount.compilers.compiled import Compiled
 from flopcount.compilers.topology import Topology
 from flopcount.core.rows import Row
 from flopcount.hardware.device import Device
-from flopcount.hardware.memory import usable_bytes
 
 
 def compiler_row(compiled: Compiled, device: Device, our_bytes: int) -> Row:
     needed, launches = compiled.memory_bytes, compiled.launches
     # A TPU's compiler refuses what won't fit, and a GPU's leaves that to the run.
-    has_room = device.is_tpu or (needed or 0) <= usable_bytes(device)
+    has_room = device.is_tpu or (needed or 0) <= device.usable_bytes
     return {
         "compiler_memory_bytes": needed,
         "compiler_fits": bool(launches) and has_room,

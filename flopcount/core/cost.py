@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flopcount.core import cost_tree, units
 
@@ -40,6 +40,24 @@ class Op(NamedTuple):
     scope: tuple[str, ...] = ()
     phase: Phase = "forward"
     repeat: int = 1
+
+
+class Memory(NamedTuple):
+    """The bytes that are alive at one moment. In a ``Step``, each is an array of them."""
+
+    weights: Any = 0
+    gradients: Any = 0
+    optimizer: Any = 0
+    activations: Any = 0  # saved for the backward pass
+    workspace: Any = 0  # the batch, and what is in use for a moment
+    copies: Any = 0  # of weights that have been cast or gathered
+
+    @property
+    def total(self) -> Any:
+        return sum(self)
+
+    def scaled(self, factor: Any, *kinds: str) -> "Memory":
+        return self._replace(**{kind: getattr(self, kind) * factor for kind in kinds})
 
 
 @dataclass(frozen=True, repr=False)

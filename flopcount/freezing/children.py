@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-ARRAYS = (jax.Array, jax.ShapeDtypeStruct, np.ndarray)
-_NO_WEIGHTS = ("batch_stats", "opt_state")
+from flopcount.targets.arguments import ARRAYS, NO_WEIGHTS, paths_in, weights_in
 
 
 class Children(NamedTuple):
@@ -19,16 +17,16 @@ class Children(NamedTuple):
 
 def children_of(params: Any) -> Children:
     """Wrappers with one child are skipped, and Flax's variables or a TrainState is one of those."""
-    weights = {
-        at: ([jax.tree_util.keystr((key,), simple=True) for key in path], leaf.ndim)
-        for at, (path, leaf) in enumerate(jax.tree.leaves_with_path(params))
+    paths, leaves = paths_in(params), jax.tree.leaves(params)
+    weights = {at: (paths[at], leaves[at].ndim) for at in weights_in([params])}
+    real = (
+        path
+        for path, leaf in zip(paths, leaves, strict=True)
         if isinstance(leaf, ARRAYS) and jnp.issubdtype(leaf.dtype, jnp.inexact)
-    }
-    outermost = dict.fromkeys(name for path, _ in weights.values() for name in path[:1])
-    left_out = []
-    if "params" in outermost:
-        left_out = [name for name in outermost if name not in ("params", *_NO_WEIGHTS)]
-        weights = {at: each for at, each in weights.items() if each[0][0] == "params"}
+    )
+    outermost = dict.fromkeys(name for path in real for name in path[:1])
+    beside = outermost if "params" in outermost else ()
+    left_out = [name for name in beside if name not in ("params", *NO_WEIGHTS)]
     depth = 1
     while len({tuple(path[:depth]) for path, _ in weights.values()}) == 1 < len(weights):
         depth += 1

@@ -12,7 +12,7 @@ from flopcount.freezing.sampling import StageSample
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
 from flopcount.hardware.catalogue import find_device
-from flopcount.hardware.speeds import seconds_on
+from flopcount.hardware.step_time import seconds_on
 from flopcount.models.freezeout import Schedule
 
 
@@ -40,7 +40,7 @@ def compiled_stages(
         ours = {
             "frozen": frozen,
             "kernels": sum(op.repeat for op in cost.ops if not op.fused),
-            "predicted_s": seconds_on(cost, device),
+            "predicted_s": seconds_on(trainee.step(frozen), device),
             "memory_bytes": cost.peak_memory_bytes,
         }
         stages.append(ours | compiler_row(compiled[-1], device, cost.peak_memory_bytes))

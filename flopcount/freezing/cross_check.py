@@ -90,7 +90,7 @@ def _compile(
     trainee: Trainee, frozen_counts: list[int], split: Split | None, progress: Progress
 ) -> tuple[list[Subject], list[Row], list[Cost]]:
     size, analytic = trainee.counts.batch, trainee.counts.stage_flops
-    steps = list(map(trainee.step, frozen_counts))
+    steps = list(map(trainee.runnable, frozen_counts))
 
     jitted = [step.jitted() for step in steps]
 

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flopcount.calibration.measuring import LOCAL
+from flopcount.calibration.machine import speeds_needed
+from flopcount.calibration.measuring import LOCAL, local_calibration
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.rows import Progress, Row
+from flopcount.core.step import Step
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
 from flopcount.hardware.catalogue import find_device
 from flopcount.hardware.constants import published_fit
-from flopcount.hardware.speeds import check_precisions, seconds_on
+from flopcount.hardware.speeds import check_precisions
+from flopcount.hardware.step_time import seconds_on
 from flopcount.hardware.uncertainty import Case, step_range
 from flopcount.models.freezeout import Schedule
 from flopcount.targets.capacity import device_memory
@@ -28,7 +31,8 @@ class _Outlook(NamedTuple):
 def forecast(
     trainee: Trainee, study: Study, schedules: Sequence[Schedule], progress: Progress
 ) -> list[Row]:
-    unfrozen = trainee.cost(0)
+    unfrozen = trainee.step(0)
+    needed = unfrozen.memory.total
     device, step_s, memory_bytes, price, assumptions = (
         _here(trainee, study, progress)
         if study.device == LOCAL
@@ -36,10 +40,10 @@ def forecast(
     )
     run_s = step_s[0] * study.steps(trainee.counts.batch)
     warnings = []
-    if memory_bytes and unfrozen.peak_memory_bytes > memory_bytes:
+    if memory_bytes and needed > memory_bytes:
         warnings.append(
             f"{trainee.counts.name} at batch {trainee.counts.batch} needs about "
-            f"{units.size(unfrozen.peak_memory_bytes)}, and {device} has "
+            f"{units.size(needed)}, and {device} has "
             f"{units.size(memory_bytes)}; see flopcount plan"
         )
 
@@ -61,11 +65,13 @@ def forecast(
     ]
 
 
-def _listed(trainee: Trainee, study: Study, unfrozen: Cost) -> _Outlook:
+def _listed(trainee: Trainee, study: Study, unfrozen: Step) -> _Outlook:
     assert study.device
     device = find_device(study.device)
     assumptions = check_precisions(unfrozen, device)
-    call_s = seconds_on(Cost(), device)
+    if any(op.primitive == "softmax" for op in unfrozen.ops.each):
+        assumptions.append("Attention writes out its scores, as in the step that --measure times.")
+    call_s = seconds_on(Step.of(Cost()), device)
     layers_s = trainee.stage_totals(lambda part: seconds_on(part, device) - call_s)
     price = device.usd_per_hour if study.price is None else study.price
     if price is None:
@@ -84,7 +90,16 @@ def _listed(trainee: Trainee, study: Study, unfrozen: Cost) -> _Outlook:
 
 
 def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:
-    from flopcount.freezing.local_forecast import local_stage_seconds
+    """From the calibration. Steps are traced, since their kernels are chosen for the platform."""
+    from flopcount.freezing.sampling import StageSample
+    from flopcount.trace.counter import count_quietly
 
-    step_s, calibration, assumptions = local_stage_seconds(trainee, study.stages, progress)
+    sample = StageSample.choose(trainee, study.stages)
+    costs = []
+    for done, step in enumerate(map(trainee.runnable, sample.stages)):
+        progress(f"Tracing {trainee.counts.name}", done, len(sample.stages))
+        costs.append(count_quietly(step.fn, step.abstract_args, None, strict=False)[0])
+    calibration = local_calibration(progress, speeds_needed(*costs))
+    step_s = sample.fill([calibration.seconds(Step.of(cost)) for cost in costs])
+    assumptions = calibration.assumptions(costs[0])
     return _Outlook(calibration.device, step_s, device_memory().bytes, study.price, assumptions)

@@ -11,13 +11,15 @@ from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_FUNCTION_LAYERS
+from flopcount.core.precisions import precision_of
 from flopcount.core.rows import Progress
+from flopcount.core.step import Step
 from flopcount.data.dataset import Split
 from flopcount.freezing.children import Children, children_of
 from flopcount.freezing.layered_loss import LayeredLoss
 from flopcount.freezing.trainee import Counts
-from flopcount.hardware.device import precision_of
-from flopcount.networks.steps import Step
+from flopcount.networks.steps import Runnable
+from flopcount.targets.arguments import samples_in
 from flopcount.targets.capacity import require_room
 from flopcount.targets.loading import Function, load_function, materialise
 from flopcount.targets.programs import named, on_one_device
@@ -43,7 +45,7 @@ class FunctionTrainee:
         with running(target):
             layered = _load(given)
             self._loss = layered.loss
-            unfrozen = self.step(0)
+            unfrozen = self.runnable(0)
             whole, doubts = count_quietly(unfrozen.fn, unfrozen.abstract_args, None, strict=False)
             stages = self._loss.results_by_stage(unfrozen)
             self._costs: list[Cost] = []
@@ -68,24 +70,29 @@ class FunctionTrainee:
             [*doubts, *_warnings(layered)],
         )
 
-    def stage_totals(self, amount: Callable[[Cost], float]) -> list[float]:
-        return list(map(amount, self._costs))
+    def stage_totals(self, amount: Callable[[Step], float]) -> list[float]:
+        return [amount(Step.of(cost)) for cost in self._costs]
 
     def cost(self, frozen: int) -> Cost:
-        step = self.step(frozen)
+        step = self.runnable(frozen)
         return count_quietly(step.jitted(), step.abstract_args, None, strict=False)[0]
 
     def step(self, frozen: int) -> Step:
+        return Step.of(self.cost(frozen))
+
+    def runnable(self, frozen: int) -> Runnable:
         return self._loss.step(frozen, materialise)
 
-    def arguments(self, step: Step, data: Split | None) -> tuple[Any, ...]:
+    def arguments(self, step: Runnable, data: Split | None) -> tuple[Any, ...]:
         return step.make_args()
 
     def program(self, frozen: int) -> Program:
         return partial(_lower_stage, named(self._target), frozen)
 
     def require_room(self, stages: int) -> None:
-        held = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self.step(0).abstract_args))
+        held = sum(
+            x.size * x.dtype.itemsize for x in jax.tree.leaves(self.runnable(0).abstract_args)
+        )
         needed = self.cost(0).peak_memory_bytes + (stages - 1) * held
         require_room(f"timing {stages} stages of {self._target}", None, lambda _: needed)
 
@@ -110,14 +117,8 @@ def _load(target: Function | str) -> _Layered:
         LayeredLoss(loss, args, [places[index] for index in flops]),
         {names[index]: own for index, own in flops.items()},
         children,
-        _batch_size([others[index] for index in inputs] or jax.tree.leaves(args[1:])),
+        samples_in(args, [unordered.others[index] for index in inputs]) if args[1:] else None,
     )
-
-
-def _batch_size(inputs: Sequence[Any]) -> int | None:
-    arrays = [leaf for leaf in inputs if getattr(leaf, "ndim", 0) and leaf.size]
-    data = [leaf for leaf in arrays if (leaf.shape, str(leaf.dtype)) != ((2,), "uint32")]  # a key
-    return max(data, key=lambda leaf: leaf.size).shape[0] if data else None
 
 
 def _lower_stage(target: str, frozen: int, devices: Sequence[Any]) -> jax.stages.Lowered:

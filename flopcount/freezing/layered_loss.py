@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from flopcount.core.errors import InputError
-from flopcount.freezing.children import ARRAYS
-from flopcount.networks.steps import Step
+from flopcount.networks.steps import Runnable
 from flopcount.networks.update import OPTIMIZERS
+from flopcount.targets.arguments import ARRAYS
 
 _OPTIMIZER = OPTIMIZERS["sgd"]  # as in the FreezeOut paper
 
@@ -28,11 +28,11 @@ class LayeredLoss:
         self._leaves, self._tree = jax.tree.flatten(tuple(args))
         weights = {at for layer in layers for at in layer}
         arrays = (at for at, leaf in enumerate(self._leaves) if isinstance(leaf, ARRAYS))
-        self._others = [at for at in arrays if at not in weights]
+        self.others = [at for at in arrays if at not in weights]
 
     def __call__(self, layers: Sequence[Sequence[Array]], others: Sequence[Array]) -> Array:
         leaves = list(self._leaves)
-        for places, arrays in zip([*self._layers, self._others], [*layers, others], strict=True):
+        for places, arrays in zip([*self._layers, self.others], [*layers, others], strict=True):
             for at, array in zip(places, arrays, strict=True):
                 leaves[at] = array
         loss = self._loss(*self._tree.unflatten(leaves))
@@ -46,9 +46,9 @@ class LayeredLoss:
             arrays = (self._leaves[at] for at in places)
             return [jax.ShapeDtypeStruct(x.shape, jax.typeof(x).dtype) for x in arrays]
 
-        return list(map(shapes, self._layers)), shapes(self._others)
+        return list(map(shapes, self._layers)), shapes(self.others)
 
-    def step(self, frozen: int, concrete: Callable[[tuple[Any, ...]], tuple[Any, ...]]) -> Step:
+    def step(self, frozen: int, concrete: Callable[[tuple[Any, ...]], tuple[Any, ...]]) -> Runnable:
         """``fn(state, (frozen weights, other arrays), rate)``. ``concrete`` fills in shapes."""
 
         def arguments(layers: list[list[Any]], others: list[Any]) -> tuple[Any, ...]:
@@ -60,12 +60,12 @@ class LayeredLoss:
             leaves = concrete(tuple(self._leaves))
             # Copies, as the step is donated them.
             layers = [[jnp.array(leaves[at]) for at in layer] for layer in self._layers]
-            return arguments(layers, [jnp.asarray(leaves[at]) for at in self._others])
+            return arguments(layers, [jnp.asarray(leaves[at]) for at in self.others])
 
         abstract = jax.eval_shape(arguments, *self.abstract_args())
-        return Step(partial(_train, self), abstract, make_args, (0,))
+        return Runnable(partial(_train, self), abstract, make_args, (0,))
 
-    def results_by_stage(self, unfrozen: Step) -> list[list[bool]]:
+    def results_by_stage(self, unfrozen: Runnable) -> list[list[bool]]:
         """For each number of frozen layers, which results of the unfrozen step are still wanted."""
         sizes = [len(jax.tree.leaves(layer)) for layer in unfrozen.abstract_args[0]]
         results = range(sum(sizes) + 1)  # with the loss

@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from flopcount.core.step import Step
 from flopcount.freezing.trainee import Trainee
 from flopcount.models.freezeout import Schedule
 from flopcount.timing.statistics import median_interval
@@ -23,7 +24,7 @@ class StageSample:
     def choose(cls, trainee: Trainee, count: int | None) -> "StageSample":
         """Both ends, and then wherever the work bends most: there the layers change in kind."""
         by_flops = _shed(trainee.counts.stage_flops)
-        by_bytes = _shed(trainee.stage_totals(lambda cost: cost.bytes))
+        by_bytes = _shed(trainee.stage_totals(_traffic))
         work, every = by_flops + by_bytes, np.arange(len(by_flops))
         stages = [0, len(every) - 1]
         while len(stages) < min(count or len(every), len(every)):
@@ -60,6 +61,10 @@ class StageSample:
         )
         lows, highs = zip(*map(median_interval, [blend, *extremes]), strict=True)
         return median(blend), (min(lows), max(highs))
+
+
+def _traffic(step: Step) -> float:
+    return sum(op.bytes * op.repeat for op in step.ops.each)
 
 
 def _shed(totals: Sequence[float]) -> np.ndarray:

@@ -7,8 +7,9 @@ from flopcount.compilers.compiled import Program
 from flopcount.core.cost import Cost
 
 if TYPE_CHECKING:
+    from flopcount.core.step import Step
     from flopcount.data.dataset import Split
-    from flopcount.networks.steps import Step
+    from flopcount.networks.steps import Runnable
 
 
 class Counts(NamedTuple):
@@ -30,14 +31,16 @@ class Trainee(Protocol):
 
     counts: Counts
 
-    def stage_totals(self, amount: Callable[[Cost], float]) -> list[float]:
+    def stage_totals(self, amount: Callable[["Step"], float]) -> list[float]:
         """For every stage, an ``amount`` that adds up over the operations of its step."""
 
     def cost(self, frozen: int) -> Cost: ...
 
     def step(self, frozen: int) -> "Step": ...
 
-    def arguments(self, step: "Step", data: "Split | None") -> tuple[Any, ...]: ...
+    def runnable(self, frozen: int) -> "Runnable": ...
+
+    def arguments(self, step: "Runnable", data: "Split | None") -> tuple[Any, ...]: ...
 
     def program(self, frozen: int) -> Program: ...
 

@@ -15,8 +15,9 @@ from flopcount.models.spec import Model
 from flopcount.targets import programs
 
 if TYPE_CHECKING:
+    from flopcount.core.step import Step
     from flopcount.data.dataset import Split
-    from flopcount.networks.steps import Step
+    from flopcount.networks.steps import Runnable
 
 
 class ZooTrainee:
@@ -36,24 +37,32 @@ class ZooTrainee:
             stage_flops(model, workload),
         )
 
-    def stage_totals(self, amount: Callable[[Cost], float]) -> list[float]:
-        return stage_totals(self._model, self._workload, lambda layer: amount(Cost(layer.ops)))
+    def stage_totals(self, amount: Callable[["Step"], float]) -> list[float]:
+        from flopcount.models.arithmetic.model_step import layer_step
+
+        model, workload = self._model, self._workload
+        return stage_totals(model, workload, lambda layer: amount(layer_step(layer, workload)))
 
     def cost(self, frozen: int) -> Cost:
         return model_cost(self._model, self._at(frozen))
 
     def step(self, frozen: int) -> "Step":
+        from flopcount.models.arithmetic.model_step import model_step
+
+        return model_step(self._model, self._at(frozen))
+
+    def runnable(self, frozen: int) -> "Runnable":
         from flopcount.networks.steps import build_step
 
         return build_step(self._model, self._at(frozen))
 
-    def arguments(self, step: "Step", data: "Split | None") -> tuple[Any, ...]:
+    def arguments(self, step: "Runnable", data: "Split | None") -> tuple[Any, ...]:
         from flopcount.targets.batches import sample_batch
 
         return step.make_args(data and sample_batch(data, self._model, self._workload.batch))
 
     def program(self, frozen: int) -> Program:
-        return partial(programs.model_step, self._model, self._at(frozen), {})
+        return partial(programs.lowered_step, self._model, self._at(frozen), {})
 
     def require_room(self, stages: int) -> None:
         from flopcount.targets.capacity import require_step_room

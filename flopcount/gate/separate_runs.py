@@ -18,7 +18,7 @@ _FEWEST_DEGREES_OF_FREEDOM = 2
 _WIDEST = 100  # in logarithms, well short of overflow
 
 
-class Estimate(NamedTuple):
+class Ratio(NamedTuple):
     base_s: float
     new_s: float
     ratio: float
@@ -39,7 +39,7 @@ def repeats(sightings: Sequence[Sighting]) -> list[Sighting]:
     return [one for one in timed.values() if conditions(one) == conditions(sightings[-1])]
 
 
-def estimate(base: Sequence[Sighting], new: Sequence[Sighting], error_rate: float) -> Estimate:
+def estimate(base: Sequence[Sighting], new: Sequence[Sighting], error_rate: float) -> Ratio:
     """Student's interval on the logarithms, if runs were repeated; otherwise a cautious guess."""
     sides = [[log(one.row[TIME]) for one in side] for side in (base, new)]
     before, after = map(fmean, sides)
@@ -55,7 +55,7 @@ def estimate(base: Sequence[Sighting], new: Sequence[Sighting], error_rate: floa
     margin = exp(min(quantile * noise * sqrt(1 / len(base) + 1 / len(new)), _WIDEST))
     ratio = exp(after - before)
     ci = ratio / margin, ratio * margin
-    return Estimate(_typical(base), _typical(new), ratio, ci, measured)
+    return Ratio(_typical(base), _typical(new), ratio, ci, measured)
 
 
 def _typical(side: Sequence[Sighting]) -> float:

@@ -1,75 +1,59 @@
 """What each device sends in a step, over the links within a host and the network between hosts."""
 
+from itertools import takewhile
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from flopcount.hardware.footprint import Footprint
-from flopcount.hardware.layouts import Layouts
-from flopcount.hardware.op_table import Array
+from flopcount.core.step import Amount, Collective, Step
+from flopcount.hardware.device import Device
 
-# The share of a block's forward collectives that recomputing it repeats. Its last one is never
-# needed again, and with the matmuls' outputs kept, only the gathers before them are.
-_REPEATED = {"none": 0.0, "selective": 0.5, "full": 0.75}
+_SMALLEST_SLICE = 64
 
 
 class Traffic(NamedTuple):
     """For one device."""
 
-    link_bytes: Array
-    network_bytes: Array
-    hops: Array  # steps that each wait for the one before
-
-    def plus(self, other: "Traffic") -> "Traffic":
-        return Traffic(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+    link_bytes: Amount = 0.0
+    network_bytes: Amount = 0.0
+    hops: Amount = 0.0  # steps that each wait for the one before
 
 
-class Collectives(NamedTuple):
-    weights: Traffic  # FSDP's gathers and scatters, all through the step
-    gradients: Traffic  # the all-reduce between replicas, during the last backward pass
-    activations: Traffic  # tensor, context and pipeline parallelism
+class Traffics(NamedTuple):
+    """By what the collectives carry."""
+
+    weights: Traffic  # all through the step
+    gradients: Traffic  # during the last backward pass
+    activations: Traffic  # between operations that wait for them
 
 
-def collectives(step: Footprint, layouts: Layouts, per_host: Array) -> Collectives:
-    """``per_host`` devices share fast links. An all-reduce is two gathers' worth."""
-    tp, cp, fsdp, replicas, pp, micro_batch, micro_batches = layouts
-    layers = step.layers / pp
-    passes = 2 if step.training else 1
-    stage_weights = step.sent_weights / (tp * pp)
-
-    def gathers(times: Array | float, size: Array, group: Array, stride: Array | int) -> Traffic:
-        together = np.minimum(np.maximum(np.floor(per_host / stride), 1), group)
-        return _gathers(times, size, group, together)
-
-    # Weights are gathered for each pass, and their gradients scattered.
-    per_layer = micro_batches * layers * (passes + step.training)
-    weights = gathers(per_layer, stage_weights / layers, fsdp, tp * cp)
-
-    shard = stage_weights / fsdp
-    gradients = gathers(2 * step.training, shard, replicas, tp * cp * fsdp)
-    gradients = gradients.plus(gathers(2 * step.training, shard, cp, tp))
-
-    # In each pass a block all-reduces its stream twice. Keys and values go round the ring once
-    # forwards, and twice backwards, with their gradients.
-    blocks = micro_batches * layers
-    stream = step.stream * micro_batch / cp
-    tensor = gathers(4 * blocks * (passes + _REPEATED[step.remat]), stream, tp, 1)
-    rounds = 1 + 2 * step.training + (step.remat != "none")
-    context = gathers(blocks * rounds, step.keys_and_values * micro_batch / tp, cp, tp)
-    handovers = (pp > 1) * micro_batches * passes
-    handed, apart = handovers * stream / tp, layouts.devices > per_host
-    pipeline = Traffic(handed * ~apart, handed * apart, handovers)
-    return Collectives(weights, gradients, tensor.plus(context).plus(pipeline))
+def traffics_of(step: Step, device: Device) -> Traffics:
+    per_host: Amount = device.devices_per_host
+    if device.is_tpu and not device.slices_given:  # each large replica has a slice of its own
+        replica = _stride(step, "replicas")
+        per_host = np.where(replica >= _SMALLEST_SLICE, np.minimum(replica, per_host), per_host)
+    totals = dict.fromkeys(Traffics._fields, Traffic())
+    for each in step.collectives:
+        sent = _traffic(each, step.mesh[each.axis], per_host / _stride(step, each.axis))
+        totals[each.carries] = Traffic(*map(np.add, totals[each.carries], sent))
+    return Traffics(**totals)
 
 
-def _gathers(times: Array | float, size: Array, group: Array, together: Array) -> Traffic:
-    """All-gathers of ``size`` bytes in a group that has ``together`` members on each host.
+def _stride(step: Step, axis: str) -> Amount:
+    """How far apart two devices are that are neighbours along ``axis``."""
+    return prod(step.mesh[inner] for inner in takewhile(axis.__ne__, step.mesh))
 
-    Each member fetches its part of what other hosts hold, and passes it round its own host.
-    """
-    hosts = group / together
-    return Traffic(
-        times * size * (1 - 1 / together),
-        times * size / together * (1 - 1 / hosts),
-        times * np.log2(group),
-    )
+
+def _traffic(collective: Collective, group: Amount, room: Amount) -> Traffic:
+    """A host has ``room`` for that many members of a group."""
+    together = np.minimum(np.maximum(np.floor(room), 1), group)
+    if collective.kind == "permute":
+        count, apart = collective.count * (group > 1), together < group
+        return Traffic(count * collective.bytes * ~apart, count * collective.bytes * apart, count)
+    # In a gather, each member fetches its part of what other hosts hold, and passes it round its
+    # own host. A scatter is the same backwards, and an all-reduce is both.
+    gathers = collective.count * (2 if collective.kind == "all-reduce" else 1)
+    sent = gathers * collective.bytes
+    network = sent * (1 / together - 1 / group)
+    return Traffic(sent * (1 - 1 / together), network, gathers * np.log2(group))

@@ -97,7 +97,7 @@ class Fit:
 
     base: Mapping[str, float]
     factors: Mapping[str, Mapping[str, float]]  # by tag
-    spread: Mapping[str, float] = field(default_factory=dict)  # see predict.uncertainty
+    spread: Mapping[str, float] = field(default_factory=dict)  # see uncertainty.py
     runs: Mapping[str, int] = field(default_factory=dict)  # by group, and by device
 
     def constants(self, tags: Iterable[str]) -> Constants:

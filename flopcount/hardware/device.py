@@ -4,24 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from flopcount.core.errors import InputError
+from flopcount.core.precisions import DEVICE_PRECISIONS, precision_of
 
-PRECISIONS = ("fp32", "tf32", "bf16", "fp16", "fp8", "int8")
-
-_NUMPY_PREFIXES = {
-    "float32": "fp32",
-    "bfloat16": "bf16",
-    "float16": "fp16",
-    "float8": "fp8",
-    "complex64": "fp32",
-    **dict.fromkeys(("int8", "uint8", "int4", "uint4"), "int8"),
-    # No matrix unit takes these, and compilers emulate them at about the speed of float32.
-    **dict.fromkeys(("int", "uint", "bool"), "fp32"),
-}
-
-
-def precision_of(dtype: str) -> str:
-    """The data sheet's name for a NumPy dtype. Any other name is returned as it is."""
-    return next((name for start, name in _NUMPY_PREFIXES.items() if dtype.startswith(start)), dtype)
+USABLE_SHARE = 0.95  # the rest goes to the runtime, its collectives and fragmentation
+_JAX_SHARE_OF_A_GPU = 0.75
 
 
 @dataclass(frozen=True)
@@ -39,6 +25,7 @@ class Device:
     interconnect: str | None = None
     link_bytes_per_s: float | None = None  # all of a chip's links together
     devices_per_host: int = 8  # the most that those links join: a host, or a TPU slice
+    slices_given: bool = False  # or else a TPU's slices are cut to suit the job
     network_bytes_per_s: float | None = None  # between hosts, per device
     watts: float | None = None
     measured_bf16_flops_per_s: float | None = None
@@ -53,6 +40,10 @@ class Device:
         return self.memory_bytes - self.reserved_bytes
 
     @property
+    def usable_bytes(self) -> float:
+        return USABLE_SHARE * self.available_bytes
+
+    @property
     def is_tpu(self) -> bool:
         return self.generation.startswith("tpu") or self.interconnect == "ICI"
 
@@ -63,7 +54,7 @@ class Device:
             faster = "bf16" if self.is_tpu else "tf32"
             precision = faster if faster in self.peaks else precision
         if precision not in self.peaks:
-            has = [name for name in PRECISIONS if self.supports(name)]
+            has = [name for name in DEVICE_PRECISIONS if self.supports(name)]
             raise InputError(f"{self.name} has no rate for {precision}; it has {', '.join(has)}")
         return precision
 
@@ -73,7 +64,7 @@ class Device:
         return precision in self.peaks or (precision == "fp32" and emulated in self.peaks)
 
     def peak_flops_per_s(self, dtype: str) -> float:
-        """The peak for contractions of ``dtype``, named as in NumPy or as in ``PRECISIONS``."""
+        """The peak for contractions of ``dtype``, named as in NumPy or in a data sheet."""
         return self.peaks[self.runs_as(dtype)]
 
     def precision_assumption(self, dtype: str) -> str | None:
@@ -82,6 +73,16 @@ class Device:
         if actual == precision_of(dtype):
             return None
         return f"Float32 contractions run at the {actual} rate on {self.name}, as is JAX's default."
+
+    def allocator_warning(self, needed: float) -> str | None:
+        """For a job in JAX that fits the device, but not the share that JAX takes of a GPU."""
+        share = needed / self.available_bytes
+        if self.is_tpu or not _JAX_SHARE_OF_A_GPU < share <= USABLE_SHARE:
+            return None
+        return (
+            f"needs {share:.1%} of the GPU's memory, and JAX takes only {_JAX_SHARE_OF_A_GPU:.0%} "
+            f"by default; set XLA_PYTHON_CLIENT_MEM_FRACTION={USABLE_SHARE}"
+        )
 
     def as_jax_device(self) -> "Device":
         """The share of this chip that JAX shows as one device."""

@@ -11,9 +11,12 @@ from flopcount.core.errors import InputError
 from flopcount.core.fields import PRICE, TEXT, Field, Fields
 from flopcount.core.limits import MAX_DEVICES
 from flopcount.core.names import fold
-from flopcount.hardware.device import PRECISIONS, Device
+from flopcount.core.precisions import DEVICE_PRECISIONS
+from flopcount.hardware.device import Device
 
-_PEAKS = {f"{name}_tops" if name == "int8" else f"{name}_tflops": name for name in PRECISIONS}
+_PEAKS = {
+    f"{name}_tops" if name == "int8" else f"{name}_tflops": name for name in DEVICE_PRECISIONS
+}
 _FIGURE = fields.number(0.001, 10**6)
 
 # A column, the attribute that it sets, and the size of its unit.

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flopcount.core.cost import Cost
-from flopcount.hardware.op_table import BYTES, PRECISIONS, Array, OpTable, Work
+from flopcount.core.op_table import Array, KernelClass, OpTable
+from flopcount.core.precisions import PRECISIONS
 
 Value = float | Array
 """A number; or, while constants are fitted, one for each operation of a table."""
 
 
-_WIDTHS = np.array(list(BYTES.values()))
-_FUSED_ATTENTION = (Work.ATTENTION, Work.ATTENTION_GRADIENT)
+_WIDTHS = np.array([precision.bytes for precision in PRECISIONS.values()])
+_FUSED_ATTENTION = (KernelClass.ATTENTION, KernelClass.ATTENTION_GRADIENT)
 
 
 @dataclass(frozen=True)
@@ -87,24 +87,19 @@ def op_seconds(table: OpTable, speeds: Speeds) -> OpSeconds:
     return OpSeconds(compute * table.repeat, (busy - compute) * table.repeat, launches)
 
 
-def seconds(cost: Cost, speeds: Speeds) -> float:
-    """The time of one call of a computation on one device."""
-    return float(op_seconds(OpTable.of(cost.ops), speeds).total.sum() + speeds.call_s)
-
-
 def _arithmetic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
     peak = _pick(table.precision, [speeds.flops_per_s.get(name, np.nan) for name in PRECISIONS])
-    efficiency = _by_work(
+    efficiency = _by_class(
         table,
         {
-            Work.CONV: speeds.conv_efficiency,
-            Work.CONV_GRADIENT: speeds.conv_gradient_efficiency,
-            Work.ATTENTION: speeds.attention_efficiency,
-            Work.ATTENTION_GRADIENT: speeds.attention_gradient_efficiency,
+            KernelClass.CONV: speeds.conv_efficiency,
+            KernelClass.CONV_GRADIENT: speeds.conv_gradient_efficiency,
+            KernelClass.ATTENTION: speeds.attention_efficiency,
+            KernelClass.ATTENTION_GRADIENT: speeds.attention_gradient_efficiency,
         },
     )
     scale = _pick(table.precision, [speeds.half_scale.get(name, 1.0) for name in PRECISIONS])
-    scale = scale * _by_work(table, dict.fromkeys(_FUSED_ATTENTION, speeds.attention_half_scale))
+    scale = scale * _by_class(table, dict.fromkeys(_FUSED_ATTENTION, speeds.attention_half_scale))
     narrower = np.minimum(table.m, table.n)
     shape = 1 + scale * (speeds.half_depth / table.k + speeds.half_width / narrower)
     contracting = table.matmul_flops * shape / (peak * efficiency)
@@ -118,14 +113,14 @@ def _arithmetic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
 
 
 def _traffic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
-    efficiency = _by_work(
+    efficiency = _by_class(
         table,
         {
-            Work.MATMUL: speeds.matmul_streaming,
-            Work.CONV: speeds.conv_streaming,
-            Work.CONV_GRADIENT: speeds.conv_streaming,
-            Work.REDUCTION: speeds.reduction_streaming,
-            Work.MOVEMENT: speeds.movement_streaming,
+            KernelClass.MATMUL: speeds.matmul_streaming,
+            KernelClass.CONV: speeds.conv_streaming,
+            KernelClass.CONV_GRADIENT: speeds.conv_streaming,
+            KernelClass.REDUCTION: speeds.reduction_streaming,
+            KernelClass.MOVEMENT: speeds.movement_streaming,
         },
     )
     cached = speeds.cache_bytes**2 / (speeds.cache_bytes**2 + moved**2 + 1)
@@ -136,12 +131,16 @@ def _traffic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
 
 
 def _ragged_slowdown(table: OpTable, speeds: Speeds) -> Array:
-    convs = dict.fromkeys((Work.CONV, Work.CONV_GRADIENT), speeds.ragged_conv_slowdown)
-    return _by_work(table, {Work.MATMUL: speeds.ragged_slowdown, **convs}, otherwise=0.0)
+    convs = dict.fromkeys(
+        (KernelClass.CONV, KernelClass.CONV_GRADIENT), speeds.ragged_conv_slowdown
+    )
+    return _by_class(table, {KernelClass.MATMUL: speeds.ragged_slowdown, **convs}, otherwise=0.0)
 
 
-def _by_work(table: OpTable, shares: Mapping[Work, Value], otherwise: float = 1.0) -> Array:
-    return _pick(table.work, [shares.get(work, otherwise) for work in Work])
+def _by_class(table: OpTable, shares: Mapping[KernelClass, Value], otherwise: float = 1.0) -> Array:
+    return _pick(
+        table.kernel_class, [shares.get(kernel_class, otherwise) for kernel_class in KernelClass]
+    )
 
 
 def _pick(index: Array, options: list[Value]) -> Array:

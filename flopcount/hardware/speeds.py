@@ -1,13 +1,14 @@
 """The speeds of a device in the catalogue: its data sheet, scaled by the fitted constants."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
-from flopcount.core.cost import Cost
-from flopcount.hardware.constants import Constants, published_fit, tags_of
-from flopcount.hardware.device import PRECISIONS, Device
-from flopcount.hardware.op_table import BYTES
-from flopcount.hardware.op_time import Speeds, Value, seconds
+from flopcount.core.precisions import DEVICE_PRECISIONS, PRECISIONS
+from flopcount.core.step import Step
+from flopcount.hardware.constants import Constants, Fit
+from flopcount.hardware.device import Device
+from flopcount.hardware.op_time import Speeds, Value
 
 # A chip slows its clock to stay within its power limit. At one watt for each TFLOP/s of peak it
 # sustains 83% of the peak, and the share goes as the fourth root of the power: that is within two
@@ -30,22 +31,23 @@ class Limits(NamedTuple):
     vector_flops_per_s: Value
 
 
-def seconds_on(cost: Cost, device: Device, stack: str = "jax") -> float:
-    """The predicted time of one call of a computation on one device."""
-    check_precisions(cost, device)
-    constants = published_fit().constants(tags_of(device, stack))
-    return seconds(cost, speeds_of(limits_of(device), constants))
+@lru_cache(maxsize=256)
+def performance(device: Device, tags: tuple[str, ...], fit: Fit) -> tuple[Constants, Speeds]:
+    constants = fit.constants(tags)
+    return constants, speeds_of(limits_of(device), constants)
 
 
-def check_precisions(cost: Cost, device: Device) -> list[str]:
+def check_precisions(step: Step, device: Device) -> list[str]:
     """Refuse contractions that the device can't run. Returns what is assumed of the others."""
-    dtypes = dict.fromkeys(op.dtype for op in cost.ops if op.matmul_flops)
+    dtypes = dict.fromkeys(op.dtype for op in step.ops.each if op.matmul_flops)
     return list(dict.fromkeys(filter(None, map(device.precision_assumption, dtypes))))
 
 
 def limits_of(device: Device) -> Limits:
     share = _sustained_share(device)
-    peaks = {name: device.peak_flops_per_s(name) for name in PRECISIONS if device.supports(name)}
+    peaks = {
+        name: device.peak_flops_per_s(name) for name in DEVICE_PRECISIONS if device.supports(name)
+    }
     vector = device.peaks.get("fp32", _half_precision_peak(device) * _VECTOR_SHARE_IF_UNKNOWN)
     return Limits({name: peak * share for name, peak in peaks.items()}, device.bytes_per_s, vector)
 
@@ -60,7 +62,7 @@ def speeds_of(limits: Limits, constants: Constants) -> Speeds:
         },
         bytes_per_s=limits.bytes_per_s * constants.streaming,
         half_scale={
-            name: rate * BYTES[name] / limits.bytes_per_s / _USUAL_BALANCE
+            name: rate * PRECISIONS[name].bytes / limits.bytes_per_s / _USUAL_BALANCE
             for name, rate in limits.flops_per_s.items()
         },
         vector_flops_per_s=vector,

@@ -1,36 +1,21 @@
-"""The time of a step on many devices: each one's operations, and what it waits for."""
+"""The time of a step on a device: its operations, and what it waits for."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from flopcount.hardware.communication import Collectives, Traffic, collectives
-from flopcount.hardware.constants import Constants
+from flopcount.core.op_table import Array, OpTable
+from flopcount.core.step import Amount, Step
+from flopcount.hardware.communication import Traffic, Traffics, traffics_of
+from flopcount.hardware.constants import Constants, Fit, published_fit, tags_of
 from flopcount.hardware.device import Device
-from flopcount.hardware.footprint import Footprint
-from flopcount.hardware.layouts import Layouts
-from flopcount.hardware.op_table import Array, OpTable
-from flopcount.hardware.op_time import OpSeconds, Speeds, Value, op_seconds
+from flopcount.hardware.op_time import Speeds, Value, op_seconds
+from flopcount.hardware.speeds import check_precisions, performance
 
 SLOWEST_LINK_BYTES_PER_S = 15.75e9  # PCIe 3, for a device whose data sheet gives none
 DEVICES_ON_A_BOARD = 8
-_SMALLEST_SLICE = 64
 _BACKWARD_SHARE = 2 / 3
-
-
-class Demand(NamedTuple):
-    """What a layout asks of the hardware beyond its operations. No constant has a part in it."""
-
-    micro_batches: Array
-    stages: Array
-    slowest_stage: Array  # its share of the model
-    least_bubble: Array  # if every block were interleaved on its own
-    devices: Array
-    update_bytes: Array
-    weight_bytes: Array  # cast, copied and accumulated in each micro-batch of training
-    collectives: Collectives
-    link_bytes_per_s: Value
-    network_bytes_per_s: Value  # NaN, unless the user has given it
 
 
 class StepTime(NamedTuple):
@@ -49,80 +34,97 @@ class StepTime(NamedTuple):
         return total
 
 
-def demand_of(step: Footprint, layouts: Layouts, device: Device, slices: bool) -> Demand:
-    """With ``slices``, each large replica has a TPU slice of its own."""
-    per_host = np.asarray(device.devices_per_host)
-    if slices:
-        replica = layouts.tp * layouts.cp * layouts.fsdp
-        per_host = np.where(replica >= _SMALLEST_SLICE, np.minimum(replica, per_host), per_host)
-    blocks = max(step.layers - 2, 1)  # between the embedding and the head
-    whole = blocks + step.head
-    fullest = np.maximum(np.ceil(whole / layouts.pp), step.head)
-    return Demand(
-        layouts.micro_batches,
-        layouts.pp,
-        np.minimum(fullest / whole, 1),
-        np.minimum(layouts.pp / blocks, 1),
-        layouts.devices,
-        step.update_traffic / (layouts.fsdp * layouts.tp * layouts.pp),
-        step.sent_weights * (step.gradients > 0) / (layouts.tp * layouts.pp),
-        collectives(step, layouts, per_host),
-        device.link_bytes_per_s or SLOWEST_LINK_BYTES_PER_S,
-        device.network_bytes_per_s or np.nan,
-    )
+class PlacedStep(NamedTuple):
+    """A step laid over a device's links, without its operations. No constant has a part in it."""
+
+    micro_batches: Amount
+    layer_share: Amount
+    update_share: Amount
+    handled_bytes: Amount
+    stages: Amount
+    chunks: Amount
+    devices: Amount
+    traffics: Traffics
+    link_bytes_per_s: Value
+    network_bytes_per_s: Value  # NaN, unless the user has given it
+
+    @classmethod
+    def on(cls, device: Device, step: Step) -> "PlacedStep":
+        return cls(
+            **{name: getattr(step, name) for name in cls._fields[:6]},
+            devices=prod(step.mesh.values()),
+            traffics=traffics_of(step, device),
+            link_bytes_per_s=device.link_bytes_per_s or SLOWEST_LINK_BYTES_PER_S,
+            network_bytes_per_s=device.network_bytes_per_s or np.nan,
+        )
 
 
-def pass_seconds(
-    table: OpTable, recomputed: Array, speeds: Speeds, constants: Constants
-) -> OpSeconds:
-    """Of each operation, as one micro-batch goes forwards and backwards through the model."""
-    weight = np.where(recomputed, constants.recompute_cost, 1.0)
-    return OpSeconds(*(part * weight for part in op_seconds(table, speeds)))
-
-
-def step_time(
-    one_pass: OpSeconds, demand: Demand, speeds: Speeds, constants: Constants
+def predict(
+    step: Step, device: Device, tags: tuple[str, ...] = (), fit: Fit | None = None
 ) -> StepTime:
-    """``one_pass`` is summed over the operations."""
-    compute, memory, launch = (
-        part * demand.slowest_stage * demand.micro_batches for part in one_pass
-    )
-    handling = constants.weight_sweeps * demand.weight_bytes / speeds.bytes_per_s
-    memory = memory + handling * demand.micro_batches
+    """For each of the step's layouts. By default it runs under JAX, by the published constants."""
+    constants, speeds = performance(device, tags or tags_of(device, "jax"), fit or published_fit())
+    # Many layouts give a device the same operations, so each distinct table is priced once.
+    distinct, which = np.unique(step.samples + 1j * step.tensor_share, return_inverse=True)
+    table = step.ops.table(distinct.real, distinct.imag)
+    busy = busy_seconds(table, step.ops.phases, speeds, constants).sum(axis=-1)
+    return step_time(busy[..., which.ravel()], PlacedStep.on(device, step), speeds, constants)
+
+
+def seconds_on(step: Step, device: Device) -> float:
+    """The same for a single layout, refusing a device that can't run it."""
+    check_precisions(step, device)
+    return float(predict(step, device).total.item())
+
+
+def busy_seconds(table: OpTable, phases: Array, speeds: Speeds, constants: Constants) -> Array:
+    """Each operation's ``OpSeconds`` as part of a micro-batch, and then as part of the update."""
+    seconds, updates = np.array(op_seconds(table, speeds)), phases == "other"
+    in_pass = np.where(phases == "recompute", constants.recompute_cost, ~updates)
+    return np.array([seconds * in_pass, seconds * updates])
+
+
+def step_time(summed: Array, step: PlacedStep, speeds: Speeds, constants: Constants) -> StepTime:
+    """``summed`` is ``busy_seconds``, summed over the operations."""
+    one_pass, update = summed
+    compute, memory, launch = one_pass * step.layer_share * step.micro_batches
+    handling = constants.weight_sweeps * step.handled_bytes / speeds.bytes_per_s
+    memory = memory + handling * step.micro_batches
     busy = compute + memory + launch
 
     def exposed(traffic: Traffic, overlap: Value, window: Array) -> Array:
-        sending = _sending_s(traffic, demand, constants)
+        sending = _sending_s(traffic, step, constants)
         waiting: Array = sending - overlap * np.minimum(sending, window)
         return waiting + traffic.hops * constants.hop_s
 
-    weights, gradients, activations = demand.collectives
-    last_backward = _BACKWARD_SHARE * busy / demand.micro_batches
+    weights, gradients, activations = step.traffics
+    last_backward = _BACKWARD_SHARE * busy / step.micro_batches
     within_passes = exposed(weights, constants.data_overlap, busy) + exposed(
         activations, constants.model_overlap, busy
     )
     waiting = within_passes + exposed(gradients, constants.data_overlap, last_backward)
 
     # Interleaving shortens the bubble only if there are micro-batches enough to fill the stages.
-    interleaved = np.maximum(constants.bubble, demand.least_bubble)
-    bubble = np.where(demand.micro_batches >= demand.stages, interleaved, 1.0)
-    idle = (busy + within_passes) * bubble * (demand.stages - 1) / demand.micro_batches
-    doublings = np.log2(np.maximum(demand.devices / DEVICES_ON_A_BOARD, 1))
+    interleaved = np.maximum(constants.bubble, 1 / step.chunks)
+    bubble = np.where(step.micro_batches >= step.stages, interleaved, 1.0)
+    idle = (busy + within_passes) * bubble * (step.stages - 1) / step.micro_batches
+    doublings = np.log2(np.maximum(step.devices / DEVICES_ON_A_BOARD, 1))
     stragglers = busy * constants.straggling * doublings + constants.host_sync_s * (doublings > 0)
-    update = demand.update_bytes / speeds.bytes_per_s
-    return StepTime(compute, memory + update, launch + speeds.call_s, waiting, idle, stragglers)
+    compute, memory = np.array([compute, memory]) + update[:2] * step.update_share
+    launch = launch + update[2] * step.layer_share  # a shard takes as many kernels as the whole
+    return StepTime(compute, memory, launch + speeds.call_s, waiting, idle, stragglers)
 
 
-def network_bytes_per_s(demand: Demand, constants: Constants) -> Array:
+def network_bytes_per_s(step: PlacedStep, constants: Constants) -> Array:
     """The user's rate, or else the fitted one. No network outruns the device's own links."""
     fitted = np.minimum(
-        constants.network_bytes_per_s, demand.link_bytes_per_s * constants.link_efficiency
+        constants.network_bytes_per_s, step.link_bytes_per_s * constants.link_efficiency
     )
-    return np.where(np.isnan(demand.network_bytes_per_s), fitted, demand.network_bytes_per_s)
+    return np.where(np.isnan(step.network_bytes_per_s), fitted, step.network_bytes_per_s)
 
 
-def _sending_s(traffic: Traffic, demand: Demand, constants: Constants) -> Array:
+def _sending_s(traffic: Traffic, step: PlacedStep, constants: Constants) -> Array:
     seconds: Array = traffic.link_bytes / (
-        demand.link_bytes_per_s * constants.link_efficiency
-    ) + traffic.network_bytes / network_bytes_per_s(demand, constants)
+        step.link_bytes_per_s * constants.link_efficiency
+    ) + traffic.network_bytes / network_bytes_per_s(step, constants)
     return seconds

@@ -20,7 +20,7 @@ _HOST_OVERHEAD_S = 0.04
 _FEW_RUNS = 20
 
 
-class Doubt(NamedTuple):
+class Widening(NamedTuple):
     spread: float
     reason: str | None = None
 
@@ -48,43 +48,45 @@ class Case(NamedTuple):
 
 
 def step_range(step_s: float, case: Case, fit: Fit) -> Range:
-    doubts = [_of_group(case, fit), *_of_device(case.device, fit), *of_job(step_s, case)]
-    factor = exp(hypot(*(doubt.spread for doubt in doubts)))
-    notes = [f"The range is wider where {doubt.reason}." for doubt in doubts if doubt.reason]
+    widenings = [_of_group(case, fit), *_of_device(case.device, fit), *of_job(step_s, case)]
+    factor = exp(hypot(*(each.spread for each in widenings)))
+    notes = [f"The range is wider where {each.reason}." for each in widenings if each.reason]
     return Range(step_s / factor, step_s * factor, notes)
 
 
-def of_job(step_s: float, case: Case) -> Iterator[Doubt]:
-    """The doubts that set a job apart from others of its group."""
+def of_job(step_s: float, case: Case) -> Iterator[Widening]:
+    """The widenings that set a job apart from others of its group."""
     for feature in case.untested:
-        yield Doubt(_UNTESTED_FEATURE, f"a job has {feature}, which no published run has")
+        yield Widening(_UNTESTED_FEATURE, f"a job has {feature}, which no published run has")
     if step_s < _SHORT_STEP_S:
-        yield Doubt(_SHORT_STEP, "a step is under 10 ms, shorter than any published one")
+        yield Widening(_SHORT_STEP, "a step is under 10 ms, shorter than any published one")
     if case.stack == "jax" and case.devices > DEVICES_ON_A_BOARD:
         spread = log1p(_HOST_OVERHEAD_S / max(step_s, _SHORT_STEP_S))
         reason = "a short step spans several hosts: such JAX runs lost up to 50 ms a step"
-        yield Doubt(spread, reason if spread > _UNTESTED_FEATURE / 2 else None)
+        yield Widening(spread, reason if spread > _UNTESTED_FEATURE / 2 else None)
 
 
-def _of_group(case: Case, fit: Fit) -> Doubt:
+def _of_group(case: Case, fit: Fit) -> Widening:
     domain, software, family = case.group.split()
     if domain == "function":
-        return Doubt(NO_EVIDENCE, "the target is a function: the constants were fitted to models")
+        return Widening(
+            NO_EVIDENCE, "the target is a function: the constants were fitted to models"
+        )
     where = {"tpu": "TPUs", "rtx": "RTX-class GPUs"}.get(family, "data-centre GPUs")
     runs, what = fit.runs.get(case.group, 0), f"of {domain} models with {software} on {where}"
     if not runs:
-        return Doubt(NO_EVIDENCE, f"evidence is lacking: there is no published run {what}")
+        return Widening(NO_EVIDENCE, f"evidence is lacking: there is no published run {what}")
     thin = f"evidence is thin: there are {runs} published runs {what}"
-    return Doubt(fit.spread[case.group], thin if runs < _FEW_RUNS else None)
+    return Widening(fit.spread[case.group], thin if runs < _FEW_RUNS else None)
 
 
-def _of_device(device: Device, fit: Fit) -> Iterator[Doubt]:
+def _of_device(device: Device, fit: Fit) -> Iterator[Widening]:
     if fit.runs.get(device.name):
         return
     siblings = (other for other in built_in().values() if other.generation == device.generation)
     if any(fit.runs.get(other.name) for other in siblings):
         reason = "the device is unmeasured, with no published run: it inherits from its generation"
-        yield Doubt(fit.spread["device"], reason)
+        yield Widening(fit.spread["device"], reason)
     else:
         reason = "the device is unmeasured, and its whole generation has no published run"
-        yield Doubt(fit.spread["generation"], reason)
+        yield Widening(fit.spread["generation"], reason)

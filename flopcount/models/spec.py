@@ -181,3 +181,12 @@ class Model:
     layers: tuple[Layer, ...]  # the last is the head
     task: Literal["classify", "language", "autoencode"] = "classify"
     optimizer: Literal["sgd", "adamw"] = "sgd"  # the usual one
+
+
+def branches_in(model: Model) -> list[Residual]:
+    return [node for layer in model.layers for node in layer.body if isinstance(node, Residual)]
+
+
+def attentions_in(model: Model) -> list[Attention]:
+    nodes = (node for branch in branches_in(model) for node in branch.body)
+    return [node for node in nodes if isinstance(node, Attention)]

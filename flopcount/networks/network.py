@@ -12,7 +12,7 @@ import optax
 from jax import Array
 
 from flopcount.core.errors import InputError
-from flopcount.core.workload import PRECISIONS, RUNNABLE_PRECISIONS
+from flopcount.core.precisions import PRECISIONS, RUNNABLE_PRECISIONS
 from flopcount.models.spec import Layer, Model
 from flopcount.networks import formulations
 from flopcount.networks.nodes import DENSE_OUTPUT, EMBEDDING, LayerRun

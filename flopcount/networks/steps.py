@@ -21,7 +21,7 @@ _TIMING_RATE = 1e-3  # low enough that repeating one batch never ends in NaN
 
 
 @dataclass(frozen=True)
-class Step:
+class Runnable:
     fn: Callable[..., Any]
     abstract_args: tuple[Any, ...]
     # Allocates the arguments, around the given batch of inputs and labels or a random one.
@@ -34,7 +34,7 @@ class Step:
 
 def build_step(
     model: Model, workload: Workload, mesh: Mesh | None = None, platform: str | None = None
-) -> Step:
+) -> Runnable:
     """``fn(weights, inputs)`` to infer, or ``fn(state, frozen, batch, rates)`` to train.
 
     Give ``platform`` to lower it for another one than JAX's default.
@@ -46,7 +46,7 @@ def build_step(
     return _training(trainer, workload.batch, workload.first_active(len(model.layers)))
 
 
-def _inference(network: Network, size: int) -> Step:
+def _inference(network: Network, size: int) -> Runnable:
     placement = network.placement
 
     def infer(weights: Weights, inputs: Array) -> Array:
@@ -60,10 +60,10 @@ def _inference(network: Network, size: int) -> Step:
     rules = (placement.as_weights, placement.as_batch)
     weights = jax.tree.map(lambda x: x.update(dtype=network.dtype), network.abstract_weights())
     abstract = _placed(placement.abstract, (weights, network.abstract_inputs(size)), rules)
-    return Step(infer, abstract, make_args)
+    return Runnable(infer, abstract, make_args)
 
 
-def _training(trainer: Trainer, size: int, frozen: int) -> Step:
+def _training(trainer: Trainer, size: int, frozen: int) -> Runnable:
     network, placement = trainer.network, trainer.network.placement
     rates = np.full(len(network.model.layers), _TIMING_RATE, np.float32)
     rules = (placement.as_weights, placement.as_weights, placement.as_batch, placement.as_weights)
@@ -77,7 +77,7 @@ def _training(trainer: Trainer, size: int, frozen: int) -> Step:
 
     abstract_rates = jax.ShapeDtypeStruct(rates.shape, rates.dtype)
     abstract = arguments(trainer.abstract_state(), _abstract_batch(network, size), abstract_rates)
-    return Step(trainer.step, _placed(placement.abstract, abstract, rules), make_args, (0,))
+    return Runnable(trainer.step, _placed(placement.abstract, abstract, rules), make_args, (0,))
 
 
 def _placed(

@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 
 from flopcount.core import units
-from flopcount.hardware.memory import USABLE_SHARE
+from flopcount.hardware.device import USABLE_SHARE
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import SLOWEST_LINK_BYTES_PER_S
 from flopcount.hardware.uncertainty import Case
 from flopcount.planning.planner import Plan
 from flopcount.planning.search import BRIEFEST_RUN_S
-from flopcount.planning.target import TracedTarget, ZooTarget
+from flopcount.targets.target import ModelTarget
 
 
 def assumptions(plan: Plan) -> list[str]:
     target = plan.job.target
-    own = (
-        _of_function(plan, target) if isinstance(target, TracedTarget) else _of_model(plan, target)
-    )
+    own = _of_model(plan, target) if isinstance(target, ModelTarget) else _of_function(plan)
     return [*own, *_of_choices(plan), *_of_hardware(plan), *_of_run(plan)]
 
 
@@ -29,31 +27,33 @@ def case_of(plan: Plan) -> Case:
         "a pipeline in jax": layout.pp > 1 and job.scenario.stack == "jax",
         "tensor parallelism in jax on GPUs": layout.tp > 1 and jax_on_gpu,
         "a language model's inference": language and job.scenario.mode == "infer",
-        "a language model in float32": language and job.setup.precision in ("fp32", "tf32"),
-        "a vision model in fp8": job.target.domain == "vision" and job.setup.precision == "fp8",
+        "a language model in float32": language and job.workload.precision in ("fp32", "tf32"),
+        "a vision model in fp8": job.target.domain == "vision" and job.workload.precision == "fp8",
         "several hosts of RTX-class GPUs": plan.network_bytes_per_s and "rtx" in job.tags,
     }
     untested = tuple(feature for feature, present in features.items() if present)
     return Case(job.target.domain, job.scenario.stack, job.device, plan.devices, untested)
 
 
-def _of_model(plan: Plan, target: ZooTarget) -> Iterator[str]:
-    job, setup, layout = plan.job, plan.job.setup, plan.layout
-    if sentence := job.device.precision_assumption(setup.precision):
+def _of_model(plan: Plan, target: ModelTarget) -> Iterator[str]:
+    job, workload, layout = plan.job, plan.job.workload, plan.layout
+    if sentence := job.device.precision_assumption(workload.precision):
         yield sentence
-    if setup.mode == "train":
+    if workload.mode == "train":
         optimizer = {"sgd": "SGD with momentum", "adamw": "AdamW"}
         yield (
-            f"Training uses {optimizer[setup.optimizer or target.model.optimizer]}, with weights, "
-            "gradients and optimiser state in float32."
+            f"Training uses {optimizer[workload.optimizer or target.model.optimizer]}, with "
+            "weights, gradients and optimiser state in float32."
         )
+        if plan.memory.gradients < plan.memory.weights:
+            yield "Memory is that of the fullest moment, when not all of the gradients exist yet."
     elif target.seq_len:
         yield "Inference is one pass over whole sequences. Generating token by token is far slower."
     if target.divisible.blocks > 1 or target.seq_len:
         yield (
             "Attention is a fused kernel that stores no scores (--attention flash); in JAX that "
             "means cuDNN's or a Pallas one, not the default of dot_product_attention."
-            if setup.flash
+            if workload.flash
             else "Attention writes out its scores (--attention plain)."
         )
         yield "MFU counts masked attention scores, as `flopcount count` does, and no recomputation."
@@ -61,20 +61,18 @@ def _of_model(plan: Plan, target: ZooTarget) -> Iterator[str]:
         yield "The batch was left open, so it is one that keeps each device busy; --batch sets it."
     if layout.pp > 1:
         yield "The pipeline's stages are interleaved, and each holds an equal share of the model."
-    if setup.shared_optimizer and setup.mode == "train" and layout.tp * layout.pp > 1:
+    if workload.stack != "jax" and workload.mode == "train" and layout.tp * layout.pp > 1:
         yield "In PyTorch, replicas of a model cut up by tp or pp share out its optimiser state."
 
 
-def _of_function(plan: Plan, target: TracedTarget) -> Iterator[str]:
-    yield from check_precisions(target.cost, plan.job.device)
-    yield from target.cost.assumptions
-    each = plan.batch // plan.devices
-    source = "as given" if plan.job.scenario.micro_batch else "going by its arguments' shapes"
-    yield f"One call of {target.name} is one device's step, on {each:,} samples ({source})."
-    if plan.devices > 1 and plan.footprint.training:
+def _of_function(plan: Plan) -> Iterator[str]:
+    job, whole = plan.job, plan.job.whole
+    yield from check_precisions(whole.step, job.device)
+    yield from job.target.assumptions
+    if plan.devices > 1 and job.workload.training:
         yield (
-            f"The devices are replicas, which all-reduce {units.size(target.weight_bytes)} of "
-            f"gradients for {units.count(target.params)} parameters in each step; --params sets "
+            f"The devices are replicas, which all-reduce {units.size(whole.seams.weights)} of "
+            f"gradients for {units.count(whole.params)} parameters in each step; --params sets "
             "their number. Other layouts can't be modelled for a function."
         )
 
@@ -87,7 +85,7 @@ def _of_choices(plan: Plan) -> Iterator[str]:
         yield "Under a budget, only devices with a price are considered."
     elif not scenario.device:
         yield "The device was left open. The best is that with the least device time for a sample."
-    if plan.job.fixed_devices or not plan.fits:
+    if plan.job.scenario.devices or not plan.fits:
         return
     if not (scenario.deadline or scenario.budget):
         yield "The number of devices was left open, so it is the fewest that fit."

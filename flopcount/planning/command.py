@@ -20,16 +20,17 @@ from flopcount.hardware.catalogue import Catalogue, catalogue, find_device, reco
 from flopcount.hardware.constants import published_fit
 from flopcount.hardware.device import Device
 from flopcount.planning.job import Job
+from flopcount.planning.planner import Plan
 from flopcount.planning.rows import plan_row, summary
 from flopcount.planning.scenario import Columns, Scenario, read_scenarios
-from flopcount.planning.search import Option, options
-from flopcount.planning.target import Target
+from flopcount.planning.search import best_plans
 from flopcount.planning.targets import Targets
 from flopcount.planning.verification import as_compiled, verified
 from flopcount.targets.options import (
     TARGET,
     TARGET_HELP,
 )
+from flopcount.targets.target import Target
 
 
 def _price(text: str) -> tuple[str, float]:
@@ -68,12 +69,12 @@ def _plans(
 ) -> Iterator[Row]:
     # Every job is planned before any is reported, so that a bad row spoils no totals.
     targets = Targets()
-    chosen = [_options(scenario, targets, devices) for scenario in scenarios]
+    chosen = [_plans_for(scenario, targets, devices) for scenario in scenarios]
     for number, (best, *others) in enumerate(chosen):
         row = plan_row(best)
-        if best.plan.job.scenario.verify:
+        if best.job.scenario.verify:
             progress(f"compiling {row['name']} for {row['device']}", number, len(chosen))
-            row = verified(row, best.plan)
+            row = verified(row, best)
         if from_file:
             yield {**row, "alternatives": list(map(summary, others))} if others else row
         else:
@@ -83,14 +84,14 @@ def _plans(
                 yield {**each, "rank": rank} if searched else each
 
 
-def _options(scenario: Scenario, targets: Targets, devices: Catalogue) -> list[Option]:
+def _plans_for(scenario: Scenario, targets: Targets, devices: Catalogue) -> list[Plan]:
     with located(scenario.place):
-        target = targets.of(scenario)
+        scenario, target = targets.of(scenario)
         _check(scenario, target)
         scenario = as_compiled(scenario, target) if scenario.verify else scenario
-        found = options(_jobs(scenario, target, devices))
+        found = best_plans(_jobs(scenario, target, devices))
         if scenario.verify:
-            topology_of(found[0].plan.job.device, found[0].plan.devices)  # or a refusal
+            topology_of(found[0].job.device, found[0].devices)  # or a refusal
         return found
 
 

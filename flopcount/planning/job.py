@@ -4,23 +4,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from flopcount.core.errors import InputError
-from flopcount.core.workload import REMATS
-from flopcount.hardware.constants import Constants, Fit, tags_of
-from flopcount.hardware.device import Device, precision_of
-from flopcount.hardware.footprint import Footprint
-from flopcount.hardware.layouts import Divisible, Layouts, Wishes, layouts
-from flopcount.hardware.memory import usable_bytes
-from flopcount.hardware.op_table import Array
-from flopcount.hardware.op_time import Speeds
-from flopcount.hardware.speeds import check_precisions, limits_of, speeds_of
-from flopcount.hardware.step_time import Demand, demand_of
+from flopcount.core.op_table import Array
+from flopcount.core.step import Step
+from flopcount.core.workload import REMATS, Workload
+from flopcount.hardware.constants import Fit, tags_of
+from flopcount.hardware.device import Device
+from flopcount.hardware.speeds import check_precisions
+from flopcount.models.layouts import Divisible, FixedAxes, Layouts, layouts
+from flopcount.models.parallelism import spread
 from flopcount.planning.scenario import Scenario
-from flopcount.planning.target import Setup, Target, TracedTarget
+from flopcount.targets.target import Target, Whole
 
 # Where the batch is left open: enough to keep each device busy, up to a total beyond which few
 # models still learn as well.
 _TOKENS_PER_DEVICE, _MOST_TOKENS = 2**14, 2**24
 _IMAGES_PER_DEVICE, _MOST_IMAGES = 128, 2**15
+
+_Choices = tuple[int, int, FixedAxes, Divisible]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,60 +36,51 @@ class Job:
         if device.is_tpu and scenario.stack != "jax":
             raise InputError(f"only the jax stack is modelled on a TPU, not {scenario.stack}")
         if scenario.devices_per_host:
-            device = replace(device, devices_per_host=scenario.devices_per_host)
+            device = replace(device, devices_per_host=scenario.devices_per_host, slices_given=True)
         if scenario.network_gb_s:
             device = replace(device, network_bytes_per_s=scenario.network_gb_s * 1e9)
         if scenario.price is not None:
             device = replace(device, usd_per_hour=scenario.price, price_source="as given")
         job = cls(scenario, target, device, fit)
-        if isinstance(target, TracedTarget):
-            check_precisions(target.cost, device)
-        device.runs_as(job.setup.precision)
+        device.runs_as(job.workload.precision)
+        check_precisions(job.whole.step, device)
         return job
 
     @cached_property
-    def setup(self) -> Setup:
-        scenario, pytorch = self.scenario, self.scenario.stack != "jax"
+    def workload(self) -> Workload:
+        """For one sample, with the least remat that it may have."""
+        scenario = self.scenario
         usual = (name for name in ("bf16", "fp16") if self.device.supports(name))
-        precision = scenario.precision or next(usual, "fp32")
-        if isinstance(self.target, TracedTarget):
-            precision = precision_of(self.target.dtype)
         # As in the published runs, where ViTs were trained before PyTorch had fused attention.
-        fused = self.target.domain == "language" or (pytorch and scenario.mode == "infer")
-        flash = scenario.attention == "flash" if scenario.attention else fused
-        return Setup(
-            scenario.mode,
-            precision,
-            scenario.optimizer,
-            flash,
-            self.device.is_tpu,
-            shared_optimizer=pytorch,
+        fused = self.target.domain == "language" or (
+            scenario.stack != "jax" and scenario.mode == "infer"
         )
+        return Workload(
+            scenario.mode,
+            precision=scenario.precision or next(usual, "fp32"),
+            optimizer=scenario.optimizer,
+            remat=self.remats[0],
+            flash=scenario.attention == "flash" if scenario.attention else fused,
+            on_tpu=self.device.is_tpu,
+            stack=scenario.stack,
+        )
+
+    @cached_property
+    def whole(self) -> Whole:
+        return self.target.whole(self.workload)
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
         # Tensor cores convolve with channels last. Plain float32 kernels don't care.
-        on_tensor_cores = self.device.runs_as(self.setup.precision) != "fp32"
+        on_tensor_cores = self.device.runs_as(self.workload.precision) != "fp32"
         convolutional = self.target.divisible == Divisible()
         transposed = self.scenario.layout == "nchw" and on_tensor_cores and convolutional
         return tags_of(self.device, self.scenario.stack, transposed)
 
-    @cached_property
-    def constants(self) -> Constants:
-        return _performance(self.device, self.tags, self.fit)[0]
-
-    @cached_property
-    def speeds(self) -> Speeds:
-        return _performance(self.device, self.tags, self.fit)[1]
-
-    @property
-    def usable_bytes(self) -> float:
-        return usable_bytes(self.device)
-
     @property
     def remats(self) -> tuple[str, ...]:
         """Those to choose from, the fastest first."""
-        if self.scenario.mode != "train" or isinstance(self.target, TracedTarget):
+        if self.scenario.mode != "train":
             return ("none",)
         return (self.scenario.remat,) if self.scenario.remat else REMATS
 
@@ -98,31 +89,25 @@ class Job:
         return (self.scenario.fsdp or 1) * self._devices_per_rank
 
     @property
-    def fixed_devices(self) -> int | None:
-        scenario = self.scenario
-        if isinstance(self.target, TracedTarget) and scenario.batch and not scenario.devices:
-            return max(1, scenario.batch // self._samples_per_call)
-        return scenario.devices
-
-    @property
     def samples(self) -> float | None:
         """In the whole run, if the scenario says how much data there is."""
         scenario = self.scenario
         once = scenario.tokens / (self.target.seq_len or 1) if scenario.tokens else scenario.samples
         return once and once * scenario.epochs
 
-    @property
-    def calls(self) -> float:
-        """How often the work of the footprint is done in the whole run."""
-        return (self.samples or 0) / self._samples_per_call
+    def model_flops(self, samples: int) -> int:
+        return self.whole.model_flops * samples // int(self.whole.step.samples)
 
-    def footprint(self, remat: str) -> Footprint:
-        return self.target.footprint(self.setup, remat)
+    def step(self, remat: str, layouts: Layouts) -> Step:
+        whole = self._whole_with(remat)
+        return spread(whole.step, whole.seams, layouts)
+
+    def memory_on(self, devices: int, remat: str) -> Array:
+        """The bytes that each of ``layouts_on`` needs."""
+        return _memory(self._whole_with(remat), self._choices_on(devices))
 
     def batch_on(self, devices: int) -> int:
         scenario, seq_len = self.scenario, self.target.seq_len
-        if isinstance(self.target, TracedTarget):
-            return self._traced_batch_on(devices)
         if scenario.batch:
             return scenario.batch
         ranks = max(1, devices // self._devices_per_rank)
@@ -134,38 +119,21 @@ class Job:
         return devices * max(1, min(each, most // devices))
 
     def layouts_on(self, devices: int) -> tuple[Layouts, Array]:
-        scenario, batch = self.scenario, self.batch_on(devices)
-        if isinstance(self.target, TracedTarget):
-            return layouts(devices, devices, Wishes(), self.target.divisible)
-        wishes = Wishes(scenario.fsdp, scenario.tp, scenario.pp, scenario.cp, scenario.micro_batch)
-        return layouts(devices, batch, wishes, self.target.divisible)
+        return layouts(*self._choices_on(devices))
 
-    def demand(self, footprint: Footprint, options: Layouts) -> Demand:
-        slices = self.device.is_tpu and not self.scenario.devices_per_host
-        return demand_of(footprint, options, self.device, slices)
+    def _choices_on(self, devices: int) -> _Choices:
+        fixed = FixedAxes(**self.scenario.given(*FixedAxes._fields))
+        return devices, self.batch_on(devices), fixed, self.target.divisible
+
+    def _whole_with(self, remat: str) -> Whole:
+        same = remat == self.workload.remat
+        return self.whole if same else self.target.whole(replace(self.workload, remat=remat))
 
     @property
     def _devices_per_rank(self) -> int:
         return (self.scenario.tp or 1) * (self.scenario.pp or 1) * (self.scenario.cp or 1)
 
-    @property
-    def _samples_per_call(self) -> int:
-        if isinstance(self.target, TracedTarget):
-            return self.scenario.micro_batch or self.target.samples
-        return 1
 
-    def _traced_batch_on(self, devices: int) -> int:
-        each, wanted = self._samples_per_call, self.scenario.batch
-        if wanted not in (None, each * devices):
-            raise InputError(
-                f"each device runs one call of {self.target.name}, on {each:,} samples, so the "
-                f"batch of {devices:,} is {each * devices:,}, not {wanted:,}; change the "
-                "function's arguments, or give micro_batch if that number of samples is wrong"
-            )
-        return each * devices
-
-
-@lru_cache(maxsize=256)
-def _performance(device: Device, tags: tuple[str, ...], fit: Fit) -> tuple[Constants, Speeds]:
-    constants = fit.constants(tags)
-    return constants, speeds_of(limits_of(device), constants)
+@lru_cache(maxsize=256)  # a search asks the same of every kind of device
+def _memory(whole: Whole, choices: _Choices) -> Array:
+    return spread(whole.step, whole.seams, layouts(*choices)[0]).memory_bytes

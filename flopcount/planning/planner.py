@@ -7,11 +7,11 @@ from math import ceil
 
 import numpy as np
 
-from flopcount.hardware.footprint import Footprint
-from flopcount.hardware.layouts import Layouts
-from flopcount.hardware.memory import Memory, memory
-from flopcount.hardware.op_time import OpSeconds
-from flopcount.hardware.step_time import StepTime, network_bytes_per_s, pass_seconds, step_time
+from flopcount.core.cost import Memory
+from flopcount.core.step import Step
+from flopcount.hardware.speeds import performance
+from flopcount.hardware.step_time import PlacedStep, StepTime, network_bytes_per_s, predict
+from flopcount.models.layouts import Layouts
 from flopcount.planning.job import Job
 
 _NEARLY_AS_SMALL = 1.1
@@ -23,10 +23,24 @@ class Plan:
 
     job: Job
     devices: int
-    footprint: Footprint
+    remat: str
     layout: Layouts
     time: StepTime
-    network_bytes_per_s: float | None  # of each device, if it sends anything to other hosts
+    meets: bool | None = None  # the deadline and the budget, if there is either
+    frontier: bool | None = None  # no other plan with a price is both faster and cheaper
+
+    @cached_property
+    def step(self) -> Step:
+        return self.job.step(self.remat, self.layout)
+
+    @cached_property
+    def network_bytes_per_s(self) -> float | None:
+        """Of each device, if it sends anything to other hosts."""
+        job = self.job
+        placed = PlacedStep.on(job.device, self.step)
+        if not any(traffic.network_bytes for traffic in placed.traffics):
+            return None
+        return float(network_bytes_per_s(placed, performance(job.device, job.tags, job.fit)[0]))
 
     @cached_property
     def batch(self) -> int:
@@ -34,11 +48,11 @@ class Plan:
 
     @cached_property
     def memory(self) -> Memory:
-        return memory(self.footprint, self.layout)
+        return self.step.memory
 
     @property
     def fits(self) -> bool:
-        return bool(self.memory.total <= self.job.usable_bytes)
+        return bool(self.memory.total <= self.job.device.usable_bytes)
 
     @cached_property
     def step_s(self) -> float:
@@ -68,11 +82,9 @@ def best_plan(job: Job, devices: int) -> Plan:
     if plan := fitting_plan(job, devices):
         return plan
     options, _ = job.layouts_on(devices)
-    footprint = job.footprint(job.remats[-1])
-    needed = memory(footprint, options).total
-    return _fastest(
-        job, devices, footprint, options.where(needed <= _NEARLY_AS_SMALL * needed.min())
-    )
+    needed = job.memory_on(devices, job.remats[-1])
+    closest = options.where(needed <= _NEARLY_AS_SMALL * needed.min())
+    return _fastest(job, devices, job.remats[-1], closest)
 
 
 def fitting_plan(job: Job, devices: int) -> Plan | None:
@@ -81,7 +93,7 @@ def fitting_plan(job: Job, devices: int) -> Plan | None:
     return min(plans, key=lambda plan: plan.step_s, default=None)
 
 
-def _contenders(job: Job, devices: int) -> Iterator[tuple[Footprint, Layouts]]:
+def _contenders(job: Job, devices: int) -> Iterator[tuple[str, Layouts]]:
     """For each degree of remat, the layouts that fit and that no other is sure to beat."""
     options, mesh = job.layouts_on(devices)
     # Outside a pipeline, a larger micro-batch on the same mesh is faster, unless it pads more.
@@ -89,28 +101,17 @@ def _contenders(job: Job, devices: int) -> Iterator[tuple[Footprint, Layouts]]:
     behind = (mesh[:-1] == mesh[1:]) & (padded[:-1] <= padded[1:]) & (options.pp[1:] == 1)
     undecided = np.ones(len(mesh), bool)
     for remat in job.remats:
-        footprint = job.footprint(remat)
-        fits = memory(footprint, options).total <= job.usable_bytes
+        fits = job.memory_on(devices, remat) <= job.device.usable_bytes
         chosen = fits & undecided
         chosen[1:] &= ~(behind & fits[:-1])
         if chosen.any():
-            yield footprint, options.where(chosen)
+            yield remat, options.where(chosen)
         undecided &= ~fits  # more remat could only slow these down
         if not undecided.any():
             return
 
 
-def _fastest(job: Job, devices: int, footprint: Footprint, options: Layouts) -> Plan:
-    # Many layouts give a device the same operations, so each pair of (samples, tp) is priced once.
-    pairs = options.micro_batch / options.cp + 1j * options.tp
-    distinct, which = np.unique(pairs, return_inverse=True)
-    table = footprint.ops.table(distinct.real, distinct.imag)
-    by_op = pass_seconds(table, footprint.ops.recomputed, job.speeds, job.constants)
-    one_pass = OpSeconds(*(part.sum(axis=1)[which] for part in by_op))
-    demand = job.demand(footprint, options)
-    times = step_time(one_pass, demand, job.speeds, job.constants)
+def _fastest(job: Job, devices: int, remat: str, options: Layouts) -> Plan:
+    times = predict(job.step(remat, options), job.device, job.tags, job.fit)
     best = times.total.argmin()
-    time = StepTime(*(part[best] for part in times))
-    sends = any(traffic.network_bytes[best] for traffic in demand.collectives)
-    network = float(network_bytes_per_s(demand, job.constants)) if sends else None
-    return Plan(job, devices, footprint, options.where(best), time, network)
+    return Plan(job, devices, remat, options.where(best), StepTime(*(part[best] for part in times)))

@@ -23,8 +23,8 @@ from flopcount.core.fields import (
     number,
 )
 from flopcount.core.options import Options, option, switch
+from flopcount.core.precisions import MODEL_PRECISIONS
 from flopcount.core.sheets.reader import read_entries
-from flopcount.core.workload import PRECISIONS
 from flopcount.hardware.constants import STACKS
 from flopcount.targets.options import (
     MODE,
@@ -61,7 +61,9 @@ class _Run(Options):
     model = option(TARGET, "the same as TARGET, by its column's name")
     mode = option(MODE, "", "train")
     batch = option(BATCH, "sequences or images in a step, over all devices")
-    precision = option(choice(PRECISIONS, "precision"), "(bf16, or fp16 on a device without it)")
+    precision = option(
+        choice(MODEL_PRECISIONS, "precision"), "(bf16, or fp16 on a device without it)"
+    )
     optimizer = option(OPTIMIZER, "(the model's usual one)")
     stack = option(choice(STACKS, "stack"), "", "jax")
     attention = option(choice(("flash", "plain"), "attention"), "(flash for language models)")

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from math import inf
-from typing import NamedTuple
 
 from flopcount.core.errors import InputError
-from flopcount.hardware.layouts import BatchTooSmallError
+from flopcount.models.layouts import BatchTooSmallError
 from flopcount.planning.job import Job
 from flopcount.planning.planner import Plan, best_plan, fitting_plan
 from flopcount.planning.scenario import LayoutColumns
@@ -17,37 +16,29 @@ BRIEFEST_RUN_S = 600  # below this, starting more devices takes longer than they
 _DOUBLINGS_SHOWN = 4  # from the fewest devices that meet a deadline
 
 
-class Option(NamedTuple):
-    plan: Plan
-    meets: bool | None = None  # the deadline and the budget, if there is either
-    frontier: bool | None = None  # no other option with a price is both faster and cheaper
-
-
-def options(jobs: Sequence[Job]) -> list[Option]:
+def best_plans(jobs: Sequence[Job]) -> list[Plan]:
     """The ways to run one scenario on any of these devices, the best first."""
     scenario = jobs[0].scenario
     if not (scenario.deadline or scenario.budget):
         plans = map(_on_fewest, jobs)
-        return [Option(plan) for plan in sorted(plans, key=lambda p: (not p.fits, _effort(p)))]
+        return sorted(plans, key=lambda plan: (not plan.fits, _effort(plan)))
     if scenario.budget and not (jobs := [j for j in jobs if j.device.usd_per_hour is not None]):
         raise InputError("a budget needs the device's price; give it with --price")
     if within := [plan for job in jobs for plan in _within_bounds(job)]:
         return _trade_off(within, by_time=not scenario.deadline)
-    return [Option(plan, meets=False) for plan in _nearest_misses(jobs)]
+    return [replace(plan, meets=False) for plan in _nearest_misses(jobs)]
 
 
 def what_would_fit(plan: Plan) -> Plan | None:
     """The same job on the fewest devices, no fewer than it has, with the layout left open."""
     job = plan.job
     scenario = job.scenario.replace(devices=None, **dict.fromkeys(LayoutColumns.declared))
-    if job.target.domain == "function":
-        return None  # every device would hold the same
     return next(_fitting(replace(job, scenario=scenario), start=plan.devices), None)
 
 
 def _on_fewest(job: Job) -> Plan:
-    if job.fixed_devices:
-        return best_plan(job, job.fixed_devices)
+    if job.scenario.devices:
+        return best_plan(job, job.scenario.devices)
     return next(_fitting(job), None) or best_plan(job, job.fewest_devices)
 
 
@@ -57,22 +48,22 @@ def _effort(plan: Plan) -> float:
 
 
 def _counts(job: Job, start: int | None = None) -> Iterator[int]:
-    count = job.fixed_devices or start or job.fewest_devices
+    count = job.scenario.devices or start or job.fewest_devices
     yield count
-    while not job.fixed_devices and (count := 2 * count) <= MOST_DEVICES:
+    while not job.scenario.devices and (count := 2 * count) <= MOST_DEVICES:
         yield count
 
 
 def _fitting(job: Job, start: int | None = None, deadline: float = inf) -> Iterator[Plan]:
     """The best plan on each number of devices that can hold the job, the fewest first."""
-    footprint = job.footprint(job.remats[0])
-    state = footprint.weights + footprint.gradients + footprint.optimizer_state
+    held = job.whole.step.moments
+    state = (held.weights + held.gradients + held.optimizer).max()
     # Even at twice the peak, which allows for attention that a mask skips, it takes this long.
     peak = 2 * max(job.device.peaks.values())
-    least_device_s = footprint.useful_flops * job.calls / peak
+    least_device_s = job.model_flops(int(job.samples or 0)) / peak
     for index, count in enumerate(_counts(job, start)):
         try:
-            hopeless = state > count * job.usable_bytes or least_device_s > count * deadline
+            hopeless = state > count * job.device.usable_bytes or least_device_s > count * deadline
             if not hopeless and (plan := fitting_plan(job, count)):
                 yield plan
         except BatchTooSmallError:
@@ -96,7 +87,7 @@ def _within_bounds(job: Job) -> Iterator[Plan]:
     return islice(affordable(), _DOUBLINGS_SHOWN if job.scenario.deadline else None)
 
 
-def _trade_off(plans: list[Plan], by_time: bool) -> list[Option]:
+def _trade_off(plans: list[Plan], by_time: bool) -> list[Plan]:
     """The frontier of time against cost, and the best plan of each device that isn't on it."""
     frontier, cheapest = [], inf
     for plan in sorted(plans, key=lambda plan: (_total_s(plan), _usd(plan))):
@@ -111,7 +102,9 @@ def _trade_off(plans: list[Plan], by_time: bool) -> list[Option]:
     for plan in sorted(plans, key=merit):
         priced = plan.usd is not None
         if id(plan) in frontier or plan.job.device.name not in seen or not frontier:
-            shown.append(Option(plan, True, id(plan) in frontier if priced else None))
+            shown.append(
+                replace(plan, meets=True, frontier=id(plan) in frontier if priced else None)
+            )
         seen.add(plan.job.device.name)
     return shown
 
@@ -121,7 +114,9 @@ def _nearest_misses(jobs: Sequence[Job]) -> list[Plan]:
     scenario = jobs[0].scenario
     plans = [plan for job in jobs for plan in _fitting(job)]
     if not plans:
-        return [min(map(_on_fewest, jobs), key=lambda p: p.memory.total / p.job.usable_bytes)]
+        return [
+            min(map(_on_fewest, jobs), key=lambda p: p.memory.total / p.job.device.usable_bytes)
+        ]
     misses = []
     if scenario.deadline:
         in_time = [plan for plan in plans if _total_s(plan) <= scenario.deadline]

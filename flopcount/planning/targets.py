@@ -1,86 +1,114 @@
 """The targets of scenarios, each built or traced once."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import replace
 
 from flopcount.core.errors import InputError
+from flopcount.core.names import fold
+from flopcount.models.catalogue import load
+from flopcount.models.spec import Model
+from flopcount.models.zoo.decoder import DecoderShape, decoder
 from flopcount.planning.scenario import Scenario, ShapeColumns
-from flopcount.planning.target import MODEL_COLUMNS, Target, TracedTarget, zoo_target
-from flopcount.targets.loading import is_function, load_function
-from flopcount.targets.user_code import running
+from flopcount.targets.loading import Function, is_function
+from flopcount.targets.target import FunctionTarget, ModelTarget, Target
 
 _WRITTEN_IN_THE_FUNCTION = ("precision", "optimizer", "remat", "attention", "layout")
 
 
 class Targets:
     def __init__(self) -> None:
-        self._known: dict[tuple[object, ...], Target] = {}
+        self._models: dict[Hashable, ModelTarget] = {}
+        self._functions: dict[Hashable, FunctionTarget] = {}
 
-    def of(self, scenario: Scenario) -> Target:
-        traced = is_function(scenario.model or "")
-        if traced:
-            _check_for_function(scenario)
-        key = (*(str(getattr(scenario, name)) for name in MODEL_COLUMNS), traced and scenario.mode)
-        if key not in self._known:
-            self._known[key] = _traced(scenario) if traced else zoo_target(scenario)
-        return self._known[key]
+    def of(self, scenario: Scenario) -> tuple[Scenario, Target]:
+        """The scenario comes back with the columns that its target settles."""
+        if scenario.model and is_function(scenario.model):
+            function = self._function(scenario.model, scenario)
+            return _settled(scenario, function), function
+        for column in scenario.given("arg", "params"):
+            raise InputError(f"{column} is for functions, not {scenario.model or 'a decoder'}")
+        key = (
+            scenario.model,
+            *scenario.given(*ShapeColumns.declared).items(),
+            *scenario.sizes.items(),
+        )
+        if key not in self._models:
+            self._models[key] = ModelTarget(_model(scenario))
+        return scenario, self._models[key]
+
+    def _function(self, source: str | Function, scenario: Scenario) -> FunctionTarget:
+        for axis, size in scenario.given("fsdp", "tp", "pp", "cp").items():
+            if size > 1:
+                raise InputError(
+                    f"{axis} can't be modelled for a function, which can run on one device or as "
+                    "data-parallel replicas; for other layouts, plan a zoo model or a config.json"
+                )
+        columns = (*_WRITTEN_IN_THE_FUNCTION, "image_size", "classes", *ShapeColumns.declared)
+        for column in scenario.given(*columns):
+            raise InputError(f"{column} is for models; {source} is planned as it is written")
+        if scenario.stack != "jax":
+            raise InputError(f"a JAX function can't run on the stack {scenario.stack}")
+        if (key := (str(source), scenario.arg)) not in self._functions:
+            self._functions[key] = FunctionTarget.of(source, scenario.arg)
+        return _as_stated(self._functions[key], scenario)
 
 
-def _check_for_function(scenario: Scenario) -> None:
-    for axis in ("fsdp", "tp", "pp", "cp"):
-        if (getattr(scenario, axis) or 1) > 1:
-            raise InputError(
-                f"{axis} can't be modelled for a function, which can run on one device or as "
-                "data-parallel replicas; for other layouts, plan a zoo model or a config.json"
-            )
-    columns = (*_WRITTEN_IN_THE_FUNCTION, "image_size", "classes", *ShapeColumns.declared)
-    for column in scenario.given(*columns):
-        raise InputError(f"{column} is for models; {scenario.model} is planned as it is written")
-    if scenario.stack != "jax":
-        raise InputError(f"a JAX function can't run on the stack {scenario.stack}")
-
-
-def _traced(scenario: Scenario) -> TracedTarget:
-    name, fn, args = load_function(scenario.model or "", scenario.arg)
-
-    from flopcount.trace.counter import count_quietly
-
-    with running(name):
-        cost, warnings = count_quietly(fn, args, while_trips=None, strict=False)
-    if cost.collective_bytes:
+def _as_stated(function: FunctionTarget, scenario: Scenario) -> FunctionTarget:
+    """With what the scenario says of the function in the place of what was guessed."""
+    name, mode, warnings = function.name, function.as_written["mode"], list(function.warnings)
+    if function.cost.collective_bytes:
         raise InputError(f"{name} already spans several devices; plan the step of a single one")
-    training = "backward" in cost.by_phase()
-    if training and scenario.mode == "infer":
+    if (mode, scenario.mode) == ("train", "infer"):
         raise InputError(f"{name} has a backward pass, so its mode can't be infer")
-    if not training and scenario.mode == "train":
+    if (mode, scenario.mode) == ("infer", "train"):
         warnings.append(
             f"{name} has no backward pass, so this is a plan for inference. To plan training, "
             "give the whole step, with its gradient; otherwise add --mode infer."
         )
-    weights, data = _weights_and_data(args)
-    params = sum(array.size for array in weights)
-    weight_bytes = sum(array.size * array.dtype.itemsize for array in weights)
-    if scenario.params:
-        params, weight_bytes = scenario.params, 4 * scenario.params
-    samples = data[-1].shape[0] if data else 1
-    return TracedTarget(
-        name, cost, params, weight_bytes, samples, scenario.seq_len, training, tuple(warnings)
+    samples = scenario.micro_batch or function.samples
+    source = "as given" if scenario.micro_batch else "going by its arguments' shapes"
+    each = f"One call of {name} is one device's step, on {samples:,} samples ({source})."
+    return replace(
+        function,
+        params=scenario.params or function.params,
+        weight_bytes=4 * scenario.params if scenario.params else function.weight_bytes,
+        samples=samples,
+        seq_len=scenario.seq_len,
+        assumptions=[*function.assumptions, each],
+        warnings=warnings,
     )
 
 
-def _weights_and_data(args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """By JAX's custom, weights are named ``params`` or come first, and the batch comes later."""
-    import jax
+def _settled(scenario: Scenario, function: FunctionTarget) -> Scenario:
+    each, wanted, devices = function.samples, scenario.batch, scenario.devices
+    devices = devices or (wanted and max(1, wanted // each))
+    if wanted and devices and wanted != each * devices:
+        raise InputError(
+            f"each device runs one call of {function.name}, on {each:,} samples, so the "
+            f"batch of {devices:,} is {each * devices:,}, not {wanted:,}; change the "
+            "function's arguments, or give micro_batch if that number of samples is wrong"
+        )
+    return scenario.replace(devices=devices, **function.as_written)
 
-    arrays = [
-        (path[0].idx, jax.tree_util.keystr(path), leaf)
-        for path, leaf in jax.tree.leaves_with_path(tuple(args))
-        if getattr(leaf, "ndim", 0) and leaf.size and str(leaf.dtype) != "uint32"  # an old PRNG key
-    ]
-    real = [each for each in arrays if jax.numpy.issubdtype(each[2].dtype, jax.numpy.inexact)]
-    first = [(path, leaf) for at, path, leaf in real if at == 0 and "opt" not in path]
-    named = [leaf for path, leaf in first if "params" in path]
-    weights = named or [leaf for _, leaf in first]
-    later = [leaf for at, _, leaf in arrays if at > 0 or len(args) == 1]
-    shapes = {array.shape for array in weights}  # which the optimiser's state shares
-    return weights, [leaf for leaf in later if leaf.shape not in shapes] or later
+
+def _model(scenario: Scenario) -> Model:
+    """The zoo model, configuration or decoder that a scenario describes."""
+    shape = scenario.given(*ShapeColumns.declared)
+    if not (scenario.model or shape):
+        raise InputError("the job needs a model; see flopcount list models")
+    if fold(str(scenario.model or "decoder")) == "decoder":
+        return _decoder(scenario)
+    for column in shape:
+        raise InputError(f"{column} applies only to the model `decoder`")
+    return load(str(scenario.model), **scenario.sizes)
+
+
+def _decoder(scenario: Scenario) -> Model:
+    for column in scenario.given("image_size", "classes"):
+        raise InputError(f"{column} doesn't apply to a decoder")
+    needed = ("layers", "hidden", "heads", "vocab", "seq_len")
+    if missing := [column for column in needed if not scenario.given(column)]:
+        raise InputError(f"a decoder needs {', '.join(missing)}")
+    given = scenario.given(*ShapeColumns.declared, "seq_len")
+    usual = {"ffn": 4 * given["hidden"], "gated_mlp": False}
+    return decoder("decoder", DecoderShape(**(usual | given)))

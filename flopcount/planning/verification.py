@@ -1,25 +1,24 @@
 """``plan --verify``: a plan's memory beside that of the device's own compiler."""
 
-from functools import partial
+from dataclasses import replace
 
 from flopcount.compilers.compiled import Program
 from flopcount.compilers.process import compile_for
 from flopcount.compilers.topology import compilable, topology_of
 from flopcount.compilers.verification import compiler_row, compiler_sentences
 from flopcount.core.errors import InputError
+from flopcount.core.precisions import RUNNABLE_PRECISIONS
 from flopcount.core.rows import Row
-from flopcount.core.workload import RUNNABLE_PRECISIONS, Workload
 from flopcount.planning.planner import Plan
 from flopcount.planning.scenario import Scenario
-from flopcount.planning.target import Target, ZooTarget
-from flopcount.targets import programs
+from flopcount.targets.target import Target
 
 
 def as_compiled(scenario: Scenario, target: Target) -> Scenario:
     """The scenario, held to what the step that is compiled can do."""
     if not scenario.device:
         raise InputError("verify needs a device: one of " + ", ".join(compilable()))
-    if not isinstance(target, ZooTarget):
+    if target.as_written:
         return scenario
     for axis in ("tp", "pp", "cp"):
         if (getattr(scenario, axis) or 1) > 1:
@@ -35,7 +34,7 @@ def verified(row: Row, plan: Plan) -> Row:
     """The row, with what the compiler makes of one micro-batch of its step."""
     device = plan.job.device
     topology = topology_of(device, plan.devices)
-    (compiled,) = compile_for(topology, [_program(row, plan)])
+    (compiled,) = compile_for(topology, [_program(plan)])
     found = compiler_row(compiled, device, row["memory_bytes"])
     warnings = list(row["warnings"])
     if row["fits"] and not found["compiler_fits"]:
@@ -48,11 +47,7 @@ def verified(row: Row, plan: Plan) -> Row:
     return row | {"topology": topology.name} | found | notes
 
 
-def _program(row: Row, plan: Plan) -> Program:
-    scenario, target = plan.job.scenario, plan.job.target
-    if not isinstance(target, ZooTarget):
-        return partial(programs.function_call, programs.named(scenario.model or ""), scenario.arg)
-    mesh = {"data": row["replicas"], "fsdp": row["fsdp"]}
-    batch = row["micro_batch"] * row["replicas"] * row["fsdp"]
-    workload = Workload(scenario.mode, batch, row["precision"], scenario.optimizer, row["remat"])
-    return partial(programs.model_step, target.model, workload, mesh)
+def _program(plan: Plan) -> Program:
+    mesh = {"data": int(plan.layout.replicas), "fsdp": int(plan.layout.fsdp)}
+    batch = int(plan.layout.micro_batch) * plan.devices
+    return plan.job.target.program(replace(plan.job.workload, batch=batch, remat=plan.remat), mesh)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from flopcount.calibration.machine import Calibration
+from flopcount.core.step import Step
 from flopcount.networks.network import Batch
 from flopcount.networks.update import State, Trainer
 from flopcount.networks.variables import Weights
@@ -107,6 +108,6 @@ class Learner:
         compile_s = self._calibration.compile_seconds(cost)
         self.ledger.predicted_compile_s += compile_s
         self.ledger.predicted_s += compile_s
-        call_s = self._calibration.seconds(cost)
+        call_s = self._calibration.seconds(Step.of(cost))
         self.ledger.predicting_s += perf_counter() - compiled
         return program, call_s

@@ -11,14 +11,14 @@ from flopcount.core import units
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label, host_memory_bytes
 from flopcount.core.workload import Workload
-from flopcount.hardware.memory import USABLE_SHARE
+from flopcount.hardware.device import USABLE_SHARE
 from flopcount.models.arithmetic.model_cost import model_cost
 from flopcount.models.spec import Model
 
 if TYPE_CHECKING:
     from jax.sharding import Mesh
 
-    from flopcount.networks.steps import Step
+    from flopcount.networks.steps import Runnable
 
 _HOST_SHARE = 0.75  # the rest is for the system, other programs and the compiler itself
 # How many times the counted memory a compiled step may take. On a CPU, which unrolls convolutions
@@ -26,7 +26,7 @@ _HOST_SHARE = 0.75  # the rest is for the system, other programs and the compile
 _CPU_SLACK, _ACCELERATOR_SLACK = 7.0, 2.0
 
 
-class Memory(NamedTuple):
+class Room(NamedTuple):
     owner: str
     bytes: int | None  # None where the system doesn't say
     slack: float = 1.0
@@ -36,11 +36,11 @@ class Memory(NamedTuple):
         return self.bytes is None or needed <= self.share * self.bytes
 
 
-def host_memory() -> Memory:
-    return Memory("this machine", host_memory_bytes())
+def host_memory() -> Room:
+    return Room("this machine", host_memory_bytes())
 
 
-def device_memory() -> Memory:
+def device_memory() -> Room:
     """What JAX may allocate on its first device."""
     import jax
 
@@ -49,11 +49,11 @@ def device_memory() -> Memory:
         return host_memory()._replace(slack=_CPU_SLACK)
     # On a GPU, this is already the 75% that JAX takes by default.
     limit = (device.memory_stats() or {}).get("bytes_limit")
-    return Memory(device_label(device), limit, _ACCELERATOR_SLACK, USABLE_SHARE)
+    return Room(device_label(device), limit, _ACCELERATOR_SLACK, USABLE_SHARE)
 
 
 def require_room(
-    name: str, batch: int | None, needed: Callable[[int], int], memory: Memory | None = None
+    name: str, batch: int | None, needed: Callable[[int], int], memory: Room | None = None
 ) -> None:
     """Raise unless ``needed(batch)`` bytes fit on the device, naming a batch size that would.
 
@@ -110,7 +110,11 @@ def require_step_room(
 
 
 def require_compiled_room(
-    name: str, batch: int, needed: Callable[[int], int], step: Callable[[], "Step"], memory: Memory
+    name: str,
+    batch: int,
+    needed: Callable[[int], int],
+    step: Callable[[], "Runnable"],
+    memory: Room,
 ) -> None:
     """For a step whose count fits, but too narrowly to be sure: ask the compiler."""
     counted = needed(batch)
@@ -120,7 +124,7 @@ def require_compiled_room(
         require_room(name, batch, lambda n: needed(n) * real // counted, memory._replace(slack=1))
 
 
-def _compiled_bytes(step: "Step") -> int | None:
+def _compiled_bytes(step: "Runnable") -> int | None:
     import jax
 
     lowered = step.jitted().lower(*step.abstract_args)

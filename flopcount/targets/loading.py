@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from flopcount.core import units
+from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_ARRAY_AXES, MAX_ARRAY_AXIS, within
 from flopcount.core.machine import host_memory_bytes
@@ -81,6 +82,21 @@ def load_function(
             return Function(text, fn, tuple(inputs))
     expected = expected or "(fn, args), with args a tuple"
     raise InputError(f"{text} must return {expected}; it returned {_described(built)}")
+
+
+def traced(
+    text: str | Function,
+    arg_specs: Sequence[str],
+    while_trips: int | None = None,
+    strict: bool = False,
+) -> tuple[tuple[Any, ...], Cost, list[str]]:
+    """A function's arguments, its cost, and the warnings that go with that."""
+    name, fn, args = load_function(text, arg_specs)
+
+    from flopcount.trace.counter import count_quietly
+
+    with running(name):
+        return args, *count_quietly(fn, args, while_trips, strict)
 
 
 def materialise(args: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,7 +8,8 @@ from flopcount.core.errors import InputError
 from flopcount.core.fields import SIZE, Field, choice, count
 from flopcount.core.limits import MAX_LAYERS
 from flopcount.core.options import Options, option, repeated, switch
-from flopcount.core.workload import MODES, OPTIMIZERS, REMATS, RUNNABLE_PRECISIONS
+from flopcount.core.precisions import RUNNABLE_PRECISIONS
+from flopcount.core.workload import MODES, OPTIMIZERS, REMATS
 from flopcount.targets.loading import Function
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from jax.stages import Lowered
 
 
-def model_step(
+def lowered_step(
     model: Model, workload: Workload, mesh: Mapping[str, int], devices: Sequence[Any]
 ) -> "Lowered":
     from flopcount.networks.sharding import make_mesh

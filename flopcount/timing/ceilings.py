@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from flopcount.core.cost import Cost
-from flopcount.hardware.device import precision_of
+from flopcount.core.precisions import precision_of
 from flopcount.timing.subject import Subject, jitted
 from flopcount.timing.timer import Timing, time_interleaved
 

@@ -9,8 +9,9 @@ from jax import lax
 
 from flopcount import count
 from flopcount.calibration.kernel_kinds import kind_of
-from flopcount.calibration.machine import Kernel
+from flopcount.calibration.machine import KernelSpeeds
 from flopcount.core.cost import Cost, Gemm, Op
+from flopcount.core.step import Step
 
 PRODUCT = Op(
     "dot_general", "matmul", "float32", 10**9, 10**9, 0, 10**7, gemm=Gemm(1, 500, 1000, 1000)
@@ -25,8 +26,10 @@ def f32(*shape):
 def test_arithmetic_traffic_and_launches_add_up(made_up_calibration):
     product_s, tanh_s = 1e-2 + 1e-3 + 1e-6, 1e-5 + 1e-3
     cost = Cost((PRODUCT._replace(repeat=3), FUSED_TANH))
-    assert made_up_calibration.seconds(cost) == pytest.approx(2e-5 + 3 * product_s + tanh_s)
-    assert made_up_calibration.seconds(Cost()) == 2e-5
+    assert made_up_calibration.seconds(Step.of(cost)) == pytest.approx(
+        2e-5 + 3 * product_s + tanh_s
+    )
+    assert made_up_calibration.seconds(Step.of(Cost())) == 2e-5
 
 
 @pytest.mark.parametrize(
@@ -35,21 +38,23 @@ def test_arithmetic_traffic_and_launches_add_up(made_up_calibration):
 )
 def test_precisions(made_up_calibration, dtype, arithmetic_s, timed):
     cost = Cost((PRODUCT._replace(dtype=dtype),))
-    assert made_up_calibration.seconds(cost) == pytest.approx(arithmetic_s + 1.021e-3)
+    assert made_up_calibration.seconds(Step.of(cost)) == pytest.approx(arithmetic_s + 1.021e-3)
     assert any("No product" in note for note in made_up_calibration.assumptions(cost)) != timed
 
 
 def test_each_kind_runs_at_its_own_speeds(made_up_calibration):
-    kernels = {**made_up_calibration.kernels, "convolution": Kernel(1e10, 1e9, 1e-3)}
+    kernels = {**made_up_calibration.kernels, "convolution": KernelSpeeds(1e10, 1e9, 1e-3)}
     calibration = replace(made_up_calibration, kernels=kernels)
-    assert calibration.seconds(Cost((PRODUCT,))) == pytest.approx(0.011021)
-    assert calibration.seconds(Cost((PRODUCT._replace(kind="conv"),))) == pytest.approx(0.11102)
+    assert calibration.seconds(Step.of(Cost((PRODUCT,)))) == pytest.approx(0.011021)
+    assert calibration.seconds(Step.of(Cost((PRODUCT._replace(kind="conv"),)))) == pytest.approx(
+        0.11102
+    )
 
 
 def test_only_large_allocations_are_paged_in(made_up_calibration):
     calibration = replace(made_up_calibration, paging_s_per_byte=1e-9)
-    assert calibration.seconds(Cost(allocations=(10**7,) * 10)) == 2e-5
-    assert calibration.seconds(Cost(allocations=(10**8, 10**7))) == pytest.approx(0.10002)
+    assert calibration.seconds(Step.of(Cost(allocations=(10**7,) * 10))) == 2e-5
+    assert calibration.seconds(Step.of(Cost(allocations=(10**8, 10**7)))) == pytest.approx(0.10002)
     assert count(lambda x, w: x @ w @ w.T, f32(10, 30), f32(30, 50)).allocations == (2000, 1200)
 
 

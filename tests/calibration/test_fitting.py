@@ -13,6 +13,7 @@ from flopcount.calibration.fitting import (
 )
 from flopcount.calibration.machine import Calibration, Compiler
 from flopcount.core.cost import Cost, Gemm, Op
+from flopcount.core.step import Step
 
 # FLOP/s of products and of convolutions, bytes/s, and how arithmetic combines with traffic.
 MACHINES = {"a CPU": (2e11, 4e10, 2e10, sum), "a GPU": (2e14, 1e14, 2e12, max)}
@@ -58,7 +59,7 @@ def test_it_predicts_unseen_programs_through_noise_and_outliers(machine):
     assert 0.02 < spread < 0.15
     for _ in range(20):
         ops = tuple(random_op(rng) for _ in range(5))
-        assert fitted.seconds(Cost(ops)) == pytest.approx(true_s(ops, machine), rel=0.15)
+        assert fitted.seconds(Step.of(Cost(ops))) == pytest.approx(true_s(ops, machine), rel=0.15)
 
 
 def test_compile_times():

@@ -15,6 +15,7 @@ from flopcount.calibration import cache, microbenchmarks, observation
 from flopcount.calibration import measuring as calibration
 from flopcount.calibration.machine import SPEEDS
 from flopcount.calibration.measuring import local_calibration
+from flopcount.core.step import Step
 from flopcount.freezing import cross_check
 from flopcount.planning import command as plan
 from flopcount.timing import allocator
@@ -73,7 +74,7 @@ def test_the_real_thing_scaled_down(file, monkeypatch, cli, tmp_path):
     assert "sort" in row["untimed"]
     cost = flopcount.count(few[0].fn, *few[0].args)
     kept = calibration.kept_calibration()
-    assert kept.seconds(cost) == pytest.approx(row["microbenchmarks"][0]["fitted_s"])
+    assert kept.seconds(Step.of(cost)) == pytest.approx(row["microbenchmarks"][0]["fitted_s"])
     assert 1e-3 < kept.compile_seconds(cost) < 60
 
 

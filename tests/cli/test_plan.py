@@ -213,7 +213,7 @@ def test_what_a_function_cannot_do_is_refused(refusal, functions, flags, message
         ("gpt2 --tokens 1B --budget 5 --device v100", "needs the device's price"),
         ("gpt2 --layers 3", "only to the model `decoder`"),
         ("decoder --layers 3 --hidden 64", "needs heads, vocab, seq_len"),
-        ("gpt2 --devices 0", "--devices: it must be from 1 to"),
+        ("gpt2 --devices 0", "--devices must be from 1 to"),
         ("gpt2 --mode infer --remat full", "only to training"),
         ("gpt2 --device v5e --stack torch-eager", "only the jax stack"),
         ("--from missing.csv", "can't read missing.csv"),

@@ -3,10 +3,12 @@ from dataclasses import replace
 import pytest
 
 from flopcount.core.cost import Cost, Gemm, Op
+from flopcount.core.op_table import OpTable
+from flopcount.core.step import Step
 from flopcount.hardware.catalogue import catalogue, find_device
 from flopcount.hardware.constants import Fit, published_fit, tags_of
-from flopcount.hardware.op_time import Speeds, seconds
-from flopcount.hardware.speeds import seconds_on
+from flopcount.hardware.op_time import Speeds, op_seconds
+from flopcount.hardware.step_time import seconds_on
 
 ROOFLINE = Speeds({"fp32": 100.0}, bytes_per_s=10.0)
 MATMUL = Op("dot", "matmul", "float32", 800, 800, bytes=20, gemm=Gemm(1, 20, 4, 5))
@@ -14,7 +16,7 @@ FUSED = Op("add", "elementwise", "float32", flops=6, unfused_bytes=50, fused=Tru
 
 
 def time(*ops, **changes):
-    return seconds(Cost(ops), replace(ROOFLINE, **changes))
+    return op_seconds(OpTable.of(ops), replace(ROOFLINE, **changes)).total.sum()
 
 
 def test_the_defaults_are_a_roofline():
@@ -39,7 +41,7 @@ def test_each_kind_of_contraction_has_its_own_efficiency():
 def test_fusion_saves_traffic_and_launches():
     assert time(FUSED, launch_s=1) == 0
     assert time(FUSED, launch_s=1, fusion=0) == pytest.approx(5 + 1)
-    assert time(FUSED, vector_flops_per_s=2, call_s=0.5) == pytest.approx(3.5)
+    assert time(FUSED, vector_flops_per_s=2) == pytest.approx(3)
 
 
 def test_small_arrays_stay_in_the_cache():
@@ -52,7 +54,7 @@ def test_small_arrays_stay_in_the_cache():
 def test_a_large_matmul_runs_somewhat_below_every_peak(device):
     n, dtype = 8192, "bfloat16" if device.supports("bf16") else "float16"
     op = Op("dot", "matmul", dtype, 2 * n**3, 2 * n**3, bytes=6 * n**2, gemm=Gemm(1, n, n, n))
-    share = op.flops / seconds_on(Cost((op,)), device) / device.peak_flops_per_s(dtype)
+    share = op.flops / seconds_on(Step.of(Cost((op,))), device) / device.peak_flops_per_s(dtype)
     assert 0.35 < share <= 1
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flopcount.core.workload import PRECISIONS
+from flopcount.core.precisions import PRECISIONS
 from flopcount.models.arithmetic.layer_cost import Role, layer_cost
 from flopcount.models.arithmetic.pricing import Pricer
 from flopcount.models.spec import Activation, Attention, Conv, Norm, Pool

@@ -2,22 +2,21 @@
 
 from itertools import product
 
-import numpy as np
 import pytest
 
-from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.workload import REMATS, Workload
 from flopcount.hardware.catalogue import find_device
+from flopcount.hardware.communication import traffics_of
 from flopcount.hardware.constants import published_fit
-from flopcount.hardware.footprint import model_footprint
-from flopcount.hardware.op_time import op_seconds, seconds
-from flopcount.models.arithmetic.model_cost import model_cost
+from flopcount.hardware.step_time import seconds_on
+from flopcount.models.arithmetic.model_cost import layer_costs
+from flopcount.models.arithmetic.model_step import layer_step, model_step
 from flopcount.models.catalogue import load
 from flopcount.planning.job import Job
 from flopcount.planning.planner import best_plan
 from flopcount.planning.scenario import Scenario
-from flopcount.planning.target import zoo_target
+from flopcount.planning.targets import Targets
 
 LAYERS, HIDDEN, VOCAB, TOKENS = 8, 1024, 4096, 2048
 SHAPE = {"layers": LAYERS, "hidden": HIDDEN, "heads": 8, "vocab": VOCAB, "seq_len": TOKENS}
@@ -27,7 +26,7 @@ FIXED = {"fsdp": 1, "tp": 1, "pp": 1, "cp": 1, "remat": "none"}
 
 def plan(devices, device="h100", **columns):
     scenario = Scenario(**({} if "model" in columns else SHAPE), **columns)
-    job = Job.on(find_device(device), scenario, zoo_target(scenario), published_fit())
+    job = Job.on(find_device(device), *Targets().of(scenario), published_fit())
     return best_plan(job, devices)
 
 
@@ -36,7 +35,7 @@ def fixed(devices, **columns):
 
 
 def traffic(chosen):
-    return chosen.job.demand(chosen.footprint, chosen.layout).collectives
+    return traffics_of(chosen.step, chosen.job.device)
 
 
 @pytest.mark.parametrize("axis", ["fsdp", "tp", "pp"])
@@ -52,11 +51,10 @@ def test_inference_holds_only_sixteen_bit_weights():
 
 def test_full_remat_keeps_the_input_of_each_block():
     deep, shallow = (
-        model_footprint(zoo_target(Scenario(**SHAPE | {"layers": n})).model, workload, True).saved
-        for workload in [Workload(precision="bf16", remat="full")]
-        for n in (9, 8)
+        fixed(1, model="decoder", **SHAPE | {"layers": layers}, remat="full").step.moments
+        for layers in (9, 8)
     )
-    assert deep - shallow == 2 * TOKENS * HIDDEN
+    assert deep.activations.max() - shallow.activations.max() == 2 * TOKENS * HIDDEN
 
 
 def test_activations_follow_the_micro_batch_and_what_cuts_it():
@@ -69,7 +67,9 @@ def test_activations_follow_the_micro_batch_and_what_cuts_it():
 
 
 def test_plain_attention_stores_its_scores_in_float32():
-    flash, plain = (fixed(1, attention=kind).memory.activations for kind in ("flash", "plain"))
+    flash, plain = (
+        fixed(1, attention=kind).step.moments.activations.max() for kind in ("flash", "plain")
+    )
     assert plain - flash == LAYERS * 8 * TOKENS**2 * (4 + 2)  # and their softmax, narrowed
 
 
@@ -83,10 +83,10 @@ def test_fsdp_gathers_twice_and_scatters_once_for_each_micro_batch():
     assert traffic(fixed(8, fsdp=8)).weights.link_bytes == pytest.approx(8 * 3 * 2 * PARAMS * 7 / 8)
 
 
-def test_tensor_parallelism_all_reduces_the_stream_four_times_a_layer():
+def test_tensor_parallelism_all_reduces_the_stream_four_times_a_block_and_twice_beside_them():
     all_reduce = 2 * (2 * TOKENS * HIDDEN) * 3 / 4
     sent = traffic(fixed(4, tp=4)).activations.link_bytes
-    assert sent == pytest.approx(64 * (LAYERS + 2) * 4 * all_reduce)
+    assert sent == pytest.approx(64 * (4 * LAYERS + 2) * all_reduce)
 
 
 def test_a_pipeline_with_one_micro_batch_runs_one_stage_at_a_time():
@@ -102,16 +102,10 @@ def test_a_slower_network_matters_only_between_hosts():
 
 @pytest.mark.parametrize("name", ["densenet-bc-40-12", "vit_t_16", "vae"])
 def test_scaled_operations_take_as_long_as_those_counted_at_that_batch(name):
-    model, speeds = load(name), fixed(1).job.speeds
-    ops = model_cost(model, Workload(batch=64, precision="bf16")).ops
-    direct = [
-        op._replace(kind="matmul") if op.kind == "attention" else op
-        for op in ops
-        if op.phase != "other"
-    ]
-    scalable = model_footprint(model, Workload(precision="bf16"), flash=False).ops
-    scaled = op_seconds(scalable.table(np.array([64.0]), np.array([1.0])), speeds).total.sum()
-    assert scaled == pytest.approx(seconds(Cost(tuple(direct)), speeds), rel=0.01)
+    model, workload, device = load(name), Workload(batch=64, precision="bf16"), find_device("h100")
+    layers = [layer_step(cost, workload) for cost in layer_costs(model, workload)]
+    direct = sum(seconds_on(layer, device) for layer in layers)
+    assert seconds_on(model_step(model, workload), device) == pytest.approx(direct, rel=0.01)
 
 
 @pytest.mark.parametrize("device", ["a100-40gb", "tpu-v6e"])

@@ -4,15 +4,15 @@ import jax
 import pytest
 
 from flopcount.core.errors import InputError
-from flopcount.networks.steps import Step
+from flopcount.networks.steps import Runnable
 from flopcount.targets.capacity import (
-    Memory,
+    Room,
     device_memory,
     require_compiled_room,
     require_room,
 )
 
-CARD = Memory("the card", 4 * 2**30)  # of which 3 GiB may be planned for
+CARD = Room("the card", 4 * 2**30)  # of which 3 GiB may be planned for
 
 
 def needed(batch):
@@ -21,7 +21,7 @@ def needed(batch):
 
 def test_a_job_that_fits_passes():
     assert require_room("net", 128, needed, CARD) is None
-    assert require_room("net", 10**9, needed, Memory("unknown", None)) is None
+    assert require_room("net", 10**9, needed, Room("unknown", None)) is None
 
 
 @pytest.mark.parametrize("batch", [129, 256, 10**9])
@@ -46,7 +46,7 @@ def test_near_the_limit_the_compiler_is_asked():
     gibibyte = jax.ShapeDtypeStruct((64, 2**22), "float32")
 
     def check(fn):
-        step = Step(fn, (gibibyte,), make_args=None)
+        step = Runnable(fn, (gibibyte,), make_args=None)
         require_compiled_room("net", 64, lambda n: n * 2**24, lambda: step, CARD._replace(slack=4))
 
     check(lambda x: -x)

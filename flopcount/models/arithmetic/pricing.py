@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from flopcount.core.cost import Gemm, Op
-from flopcount.core.workload import Precision
+from flopcount.core.precisions import Precision
 from flopcount.models.arithmetic.graph import Call, Tensor
 
 

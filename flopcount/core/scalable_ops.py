@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flopcount.core.cost import Op
-from flopcount.hardware.op_table import ALIGNMENT, Array, OpTable
+from flopcount.core.op_table import ALIGNMENT, Array, OpTable
 
 # Rows of an OpTable that is held as one array.
 _CLASSES, _AMOUNTS, _SIZES, _REPEAT = slice(0, 4), slice(4, 9), slice(9, 12), 12
@@ -16,11 +16,12 @@ _SCALED = slice(_AMOUNTS.start, _SIZES.stop)
 class ScalableOps(NamedTuple):
     """Every amount and size of an operation is linear in the number of samples."""
 
+    each: Sequence[Op]  # for each entry, the first of those that it stands for
     one: OpTable  # for a single sample
     fixed: Array
     per_sample: Array
     split: Array  # true at each number that tensor parallelism divides
-    recomputed: Array  # true for each operation that is being done a second time
+    phases: Array
 
     @classmethod
     def between(cls, one: Sequence[Op], two: Sequence[Op]) -> "ScalableOps":
@@ -39,11 +40,12 @@ class ScalableOps(NamedTuple):
         split[_SIZES] &= per_sample[_SIZES].any(axis=0)
         ragged = (np.nan_to_num(weight_sides, posinf=0) % ALIGNMENT).any(axis=0)
         return cls(
+            [one[index] for index in first],
             OpTable(*small[_CLASSES].astype(int), *small[_CLASSES.stop :])._replace(ragged=ragged),
             (small - per_sample)[_SCALED, None],
             per_sample[_SCALED, None],
             split[_SCALED, None],
-            np.array([one[index].phase == "recompute" for index in first], bool),
+            np.array([one[index].phase for index in first], str),
         )
 
     @classmethod
@@ -52,12 +54,14 @@ class ScalableOps(NamedTuple):
         one = OpTable.of(ops)
         fixed = np.array(one[_SCALED])[:, None]
         never = np.zeros(fixed.shape, bool)
-        return cls(one, fixed, np.zeros_like(fixed), never, never[0, 0])
+        return cls(
+            ops, one, fixed, np.zeros_like(fixed), never, np.array([op.phase for op in ops], str)
+        )
 
-    def table(self, samples: Array, tp: Array) -> OpTable:
-        """One device's share, in a row of operations for each pair of ``samples`` and ``tp``."""
-        whole = self.fixed + self.per_sample * samples[:, None]
-        share = whole / np.where(self.split, tp[:, None], 1)
+    def table(self, samples: Array | float, tensor_share: Array | float) -> OpTable:
+        """One device's part, in a row of operations for each pair of the arguments."""
+        whole = self.fixed + self.per_sample * np.reshape(samples, (-1, 1))
+        share = whole * np.where(self.split, np.reshape(tensor_share, (-1, 1)), 1)
         return OpTable._make([*self.one[_CLASSES], *share, self.one.repeat])
 
 

@@ -2,13 +2,14 @@
 
 from functools import lru_cache
 from itertools import product
-from math import isqrt
+from math import gcd, isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from flopcount.core.errors import InputError
-from flopcount.hardware.op_table import Array
+from flopcount.core.op_table import Array
+from flopcount.models.spec import Model, attentions_in
 
 # How far the planner goes by itself. A layout that is asked for may go further.
 _MOST_TENSOR_PARALLEL = 16
@@ -34,9 +35,8 @@ class Layouts(NamedTuple):
     micro_batches: Array  # in a step
 
     @property
-    def devices(self) -> Array:
-        total: Array = self.tp * self.cp * self.fsdp * self.replicas * self.pp
-        return total
+    def mesh(self) -> dict[str, Array]:
+        return {axis: getattr(self, axis) for axis in self._fields[:-2]}
 
     def where(self, chosen: Any) -> "Layouts":
         return Layouts(*(column[chosen] for column in self))
@@ -50,8 +50,15 @@ class Divisible(NamedTuple):
     tokens: int = 1
     weights: bool = True
 
+    @classmethod
+    def of(cls, model: Model) -> "Divisible":
+        if not (attentions := attentions_in(model)):
+            return cls()
+        tokens = model.input_shape[0] if model.task == "language" else 1
+        return cls(gcd(*(node.heads for node in attentions)), len(attentions), tokens)
 
-class Wishes(NamedTuple):
+
+class FixedAxes(NamedTuple):
     """The parts of a layout that the user has fixed."""
 
     fsdp: int | None = None
@@ -62,12 +69,12 @@ class Wishes(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def layouts(devices: int, batch: int, wishes: Wishes, model: Divisible) -> tuple[Layouts, Array]:
+def layouts(devices: int, batch: int, fixed: FixedAxes, model: Divisible) -> tuple[Layouts, Array]:
     """Every sensible layout, the simplest first, and for each the number of its mesh.
 
     Those of one mesh differ in their micro-batch alone, and come in falling order of it.
     """
-    _check(devices, wishes, model)
+    _check(devices, fixed, model)
     parts = _divisors(devices)
     tps = [n for n in parts if model.heads % n == 0 and n <= _MOST_TENSOR_PARALLEL]
     pps = [n for n in parts if n <= min(model.blocks, _MOST_STAGES)]
@@ -75,18 +82,18 @@ def layouts(devices: int, batch: int, wishes: Wishes, model: Divisible) -> tuple
     cps = [n for n in parts if model.tokens % n == 0 and n <= most_cp]
 
     meshes = []
-    for pp, cp, tp in product(_or(wishes.pp, pps), _or(wishes.cp, cps), _or(wishes.tp, tps)):
+    for pp, cp, tp in product(_or(fixed.pp, pps), _or(fixed.cp, cps), _or(fixed.tp, tps)):
         ranks, rest = divmod(devices, tp * cp * pp)
         if rest or ranks > batch:
             continue
         local = -(-batch // ranks)
-        if (wishes.micro_batch or 1) <= local:
-            sizes = _or(wishes.micro_batch, _micro_batches(local))
-            for fsdp in _or(wishes.fsdp, _divisors(ranks) if model.weights else [1]):
+        if (fixed.micro_batch or 1) <= local:
+            sizes = _or(fixed.micro_batch, _micro_batches(local))
+            for fsdp in _or(fixed.fsdp, _divisors(ranks) if model.weights else [1]):
                 if ranks % fsdp == 0:
                     meshes.append(((tp, cp, fsdp, ranks // fsdp, pp, local), sizes))
     if not meshes:
-        raise BatchTooSmallError(_why_none(devices, batch, wishes))
+        raise BatchTooSmallError(_why_none(devices, batch, fixed))
 
     mesh = np.repeat(np.arange(len(meshes)), [len(sizes) for _, sizes in meshes])
     *axes, local = np.array([axes for axes, _ in meshes], float)[mesh].T
@@ -94,8 +101,8 @@ def layouts(devices: int, batch: int, wishes: Wishes, model: Divisible) -> tuple
     return Layouts._make([*axes, micro_batch, np.ceil(local / micro_batch)]), mesh
 
 
-def _check(devices: int, wishes: Wishes, model: Divisible) -> None:
-    fsdp, tp, pp, cp = (size or 1 for size in wishes[:4])
+def _check(devices: int, fixed: FixedAxes, model: Divisible) -> None:
+    fsdp, tp, pp, cp = (size or 1 for size in fixed[:4])
     if devices % (needs := fsdp * tp * pp * cp):
         raise InputError(f"fsdp × tp × pp × cp is {needs:,}, and must divide {devices:,} devices")
     if max(tp, pp, cp) > 1 and model.heads == model.blocks == model.tokens == 1:
@@ -108,17 +115,17 @@ def _check(devices: int, wishes: Wishes, model: Divisible) -> None:
         raise InputError(f"cp {cp} doesn't divide a sequence of {model.tokens:,} tokens")
 
 
-def _why_none(devices: int, batch: int, wishes: Wishes) -> str:
-    ranks = devices // ((wishes.tp or 1) * (wishes.pp or 1) * (wishes.cp or 1))
-    each = f" with micro_batch {wishes.micro_batch:,}" if wishes.micro_batch else ""
+def _why_none(devices: int, batch: int, fixed: FixedAxes) -> str:
+    ranks = devices // ((fixed.tp or 1) * (fixed.pp or 1) * (fixed.cp or 1))
+    each = f" with micro_batch {fixed.micro_batch:,}" if fixed.micro_batch else ""
     return (
         f"a batch of {batch:,} is too small for {ranks:,} data-parallel ranks{each}; "
-        f"batch is global, so give at least {ranks * (wishes.micro_batch or 1):,}"
+        f"batch is global, so give at least {ranks * (fixed.micro_batch or 1):,}"
     )
 
 
-def _or(wish: int | None, options: list[int]) -> list[int]:
-    return options if wish is None else [wish]
+def _or(fixed: int | None, options: list[int]) -> list[int]:
+    return options if fixed is None else [fixed]
 
 
 @lru_cache(maxsize=4096)

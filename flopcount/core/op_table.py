@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flopcount.core.cost import Op
-from flopcount.hardware.device import precision_of
+from flopcount.core.precisions import PRECISIONS, precision_of
 
 Array = NDArray[Any]
 
-BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "fp4": 0.5}
-PRECISIONS = tuple(BYTES)
 ALIGNMENT = 8
+_PRECISIONS = tuple(PRECISIONS)
 _BEYOND_DATA_SHEETS = {"float64": "fp64", "complex128": "fp64"}
 
 
-class Work(IntEnum):
+class KernelClass(IntEnum):
     """The classes of kernel that run at efficiencies of their own."""
 
     MATMUL = 0
@@ -35,7 +34,7 @@ class Work(IntEnum):
 class OpTable(NamedTuple):
     """One entry to an operation, with the amounts of one run of it."""
 
-    work: Array
+    kernel_class: Array
     precision: Array  # an index into PRECISIONS
     ragged: Array  # 1 if the rows of its matrices don't come in whole vectors
     kernel: Array  # 1 if it is launched even when everything that can be is fused
@@ -56,14 +55,14 @@ class OpTable(NamedTuple):
 
     def precisions(self) -> list[str]:
         """Those that its contractions need."""
-        return [PRECISIONS[index] for index in np.unique(self.precision[self.matmul_flops > 0])]
+        return [_PRECISIONS[index] for index in np.unique(self.precision[self.matmul_flops > 0])]
 
 
 def entry(op: Op) -> tuple[float, ...]:
     """An operation as one entry of each column of the table."""
     softmax_inside = op.kind == "attention"  # which its efficiency accounts for
     return (
-        work_of(op),
+        _class_of(op),
         _precision_index(op.dtype),
         op.gemm is not None and any(side % ALIGNMENT for side in sorted(op.gemm[1:])[:2]),
         not op.fused,
@@ -77,20 +76,22 @@ def entry(op: Op) -> tuple[float, ...]:
     )
 
 
-def work_of(op: Op) -> Work:
+def _class_of(op: Op) -> KernelClass:
     backward = op.phase == "backward"
     if op.kind == "conv":
-        return Work.CONV_GRADIENT if backward else Work.CONV
+        return KernelClass.CONV_GRADIENT if backward else KernelClass.CONV
     if op.kind == "attention":
-        return Work.ATTENTION_GRADIENT if backward else Work.ATTENTION
+        return KernelClass.ATTENTION_GRADIENT if backward else KernelClass.ATTENTION
     if op.kind == "matmul" or op.matmul_flops:
-        return Work.MATMUL
+        return KernelClass.MATMUL
     if op.kind == "reduction":
-        return Work.REDUCTION
-    return Work.MOVEMENT if op.kind in ("movement", "collective") else Work.ELEMENTWISE
+        return KernelClass.REDUCTION
+    return (
+        KernelClass.MOVEMENT if op.kind in ("movement", "collective") else KernelClass.ELEMENTWISE
+    )
 
 
 @cache
 def _precision_index(dtype: str) -> int:
     precision = _BEYOND_DATA_SHEETS.get(dtype) or precision_of(dtype)
-    return PRECISIONS.index(precision if precision in PRECISIONS else "fp4")
+    return _PRECISIONS.index(precision if precision in PRECISIONS else "fp4")

@@ -1,0 +1,122 @@
+"""One interface to what is planned, be it a model or a user's function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Protocol
+
+from flopcount.compilers.compiled import Program
+from flopcount.core.cost import Cost
+from flopcount.core.precisions import precision_of
+from flopcount.core.step import Step
+from flopcount.core.workload import Workload
+from flopcount.models.arithmetic.model_cost import layer_costs
+from flopcount.models.arithmetic.model_step import model_step
+from flopcount.models.layouts import Divisible
+from flopcount.models.parallelism import Seams
+from flopcount.models.spec import Model
+from flopcount.targets import programs
+from flopcount.targets.loading import Function, traced
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """A step before it is spread over devices."""
+
+    step: Step
+    seams: Seams
+    params: int
+    model_flops: int  # of its samples, without recomputation
+
+
+class Target(Protocol):
+    name: str
+    domain: str  # language, vision or function
+    seq_len: int | None
+    divisible: Divisible
+    as_written: Mapping[str, Any]  # the columns that its own code has settled, if it is code
+    assumptions: Sequence[str]
+    warnings: Sequence[str]
+
+    def whole(self, workload: Workload) -> Whole:
+        """``workload`` is for one sample."""
+
+    def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
+        """Its runnable step, for a compiler."""
+
+
+class ModelTarget:
+    def __init__(self, model: Model) -> None:
+        self.model, self.name = model, model.name
+        self.domain = "language" if model.task == "language" else "vision"
+        self.seq_len = model.input_shape[0] if model.task == "language" else None
+        self.divisible = Divisible.of(model)
+        self.as_written: Mapping[str, Any] = {}
+        self.assumptions: Sequence[str] = ()
+        self.warnings: Sequence[str] = ()
+        self._wholes: dict[Workload, Whole] = {}
+
+    def whole(self, workload: Workload) -> Whole:
+        if workload not in self._wholes:
+            costs = layer_costs(self.model, workload)
+            self._wholes[workload] = Whole(
+                model_step(self.model, workload),
+                Seams.of(self.model, workload, costs),
+                sum(cost.params for cost in costs),
+                sum(cost.model_flops for cost in costs),
+            )
+        return self._wholes[workload]
+
+    def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
+        return partial(programs.lowered_step, self.model, workload, mesh)
+
+
+@dataclass(eq=False)
+class FunctionTarget:
+    """One call is all that one device does in a step."""
+
+    source: str | Function
+    arg_specs: Sequence[str]
+    cost: Cost
+    params: int
+    weight_bytes: int
+    samples: int  # in one call
+    assumptions: Sequence[str]
+    warnings: Sequence[str]
+    seq_len: int | None = None
+
+    @classmethod
+    def of(cls, source: str | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
+        import jax
+
+        from flopcount.targets.arguments import samples_in, weights_in
+
+        args, cost, warnings = traced(source, arg_specs)
+        leaves = jax.tree.leaves(args)
+        weights = [leaves[at] for at in weights_in(args) if leaves[at].ndim]
+        sizes = sum(x.size for x in weights), sum(x.size * x.dtype.itemsize for x in weights)
+        return cls(
+            source, arg_specs, cost, *sizes, samples_in(args) or 1, cost.assumptions, warnings
+        )
+
+    def __post_init__(self) -> None:
+        self.name, self.domain = str(self.source), "function"
+        self.divisible = Divisible(weights=False)
+        trains = any(op.phase == "backward" for op in self.cost.ops)
+        self.as_written: Mapping[str, Any] = {
+            "mode": "train" if trains else "infer",
+            "precision": precision_of(self.cost.matmul_dtype or "float32"),
+            "remat": "none",
+            "micro_batch": self.samples,
+        }
+
+    def whole(self, workload: Workload) -> Whole:
+        seams = Seams(workload, min(self.weight_bytes, self.cost.peak_memory_bytes))
+        return Whole(self._step, seams, self.params, self.cost.model_flops)
+
+    def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
+        return partial(programs.function_call, programs.named(self.source), self.arg_specs)
+
+    @cached_property
+    def _step(self) -> Step:
+        return Step.of(self.cost, self.weight_bytes, self.samples)
