@@ -20,8 +20,9 @@ from flopcount.cli.main import BAD_INPUT
 from flopcount.core.errors import FlopcountError
 from flopcount.core.names import choose
 from flopcount.core.quantities import parse_duration
+from flopcount.report.views.checks import CheckResult
 from flopcount.results.environment import describe_environment
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.results.store import append, check_appendable
 
 LIMIT_S = 580
@@ -62,11 +63,11 @@ def run_parts(parts: Sequence[Part], results: Path, limit_s: float = LIMIT_S) ->
         print(f"\n== {part.name} (at most {allowed_s:.0f} s)", flush=True)
         problem = _run(part, results, allowed_s)
         detail = f"{problem or 'finished'} after {time.monotonic() - start:.0f} s"
-        outcomes.append({"name": f"part {part.name}", "passed": not problem, "detail": detail})
-        append(results, Result("checks", describe_environment(), outcomes[-1:]))
-    print("", *(f"{row['name']}: {row['detail']}" for row in outcomes), sep="\n")
+        outcomes.append(CheckResult(name=f"part {part.name}", passed=not problem, detail=detail))
+        append(results, Record("checks", describe_environment(), outcomes[-1:]))
+    print("", *(f"{row.name}: {row.detail}" for row in outcomes), sep="\n")
     print(f"The results are in {results}; read them with: flopcount report {results}")
-    return all(row["passed"] for row in outcomes)
+    return all(row.passed for row in outcomes)
 
 
 def _run(part: Part, results: Path, allowed_s: float) -> str | None:

@@ -20,6 +20,7 @@ from flopcount.core.workload import Workload
 from flopcount.kernels.registry import KERNELS
 from flopcount.models.catalogue import load
 from flopcount.networks.steps import build_step
+from flopcount.report.views.pytorch import PyTorchResult
 from flopcount.timing.compiling import lower
 from flopcount.timing.executables import compile_or_load
 from flopcount.timing.statistics import median_interval
@@ -98,17 +99,14 @@ class BesidePyTorch(Command):
             with_graphs = partial(compiled, mode="reduce-overhead")
             step = torch_models.training_step(network, BATCH, 32, "sgd", device, with_graphs)
             times = compared(own_step(), queued(step, wait, own_step().shortest_sample_s), _STEP_S)
-            yield {"name": f"densenet-bc-{DEPTH}-{GROWTH}", "batch": BATCH, **about, **times}
+            yield PyTorchResult(name=f"densenet-bc-{DEPTH}-{GROWTH}", batch=BATCH, **about, **times)
             for done, name in enumerate(torch_kernels.TORCH):
                 progress(f"timing {name} beside {mode} PyTorch", done, len(torch_kernels.TORCH))
                 call, own = own_kernel(name)
                 peer = queued(torch_kernels.checked_peer(name, call, device, compiled), wait)
-                yield {
-                    "name": name,
-                    "batch": KERNEL_BATCH,
-                    **about,
-                    **compared(own, peer, _KERNEL_S),
-                }
+                yield PyTorchResult(
+                    name=name, batch=KERNEL_BATCH, **about, **compared(own, peer, _KERNEL_S)
+                )
 
 
 def _pytorch_runs_here():

@@ -19,6 +19,7 @@ from flopcount.kernels.registry import KERNELS
 from flopcount.models.catalogue import load
 from flopcount.models.zoo import decoder, vit
 from flopcount.networks.steps import build_step
+from flopcount.report.views.checks import CheckResult
 
 _UPDATES = 3
 # Accelerators multiply float32 in 11 bits or fewer, so agreement is only as close as that allows.
@@ -82,10 +83,10 @@ class Checks(Command):
                 passed, detail = check()
             except Exception as error:  # on a new device anything may fail, and the rest must go on
                 passed, detail = False, f"{type(error).__name__}: {error}"[:500]
-            yield {"name": name, "device": device, "passed": passed, "detail": detail}
+            yield CheckResult(name=name, device=device, passed=passed, detail=detail)
 
-    def failed(self, rows):
-        return not all(row["passed"] for row in rows)
+    def fails(self, result):
+        return not result.passed
 
 
 if __name__ == "__main__":

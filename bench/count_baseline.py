@@ -13,13 +13,13 @@ from flopcount.benchmark.options import BenchOptions
 from flopcount.benchmark.suites import benchmarks_of
 from flopcount.core.files import replacing
 from flopcount.core.layer_counts import gated_counts
-from flopcount.core.rows import no_progress
+from flopcount.core.progress import no_progress
 from flopcount.core.workload import Workload
-from flopcount.counting import CountCommand
+from flopcount.counting.command import CountCommand
 from flopcount.models.catalogue import MODELS, load
 from flopcount.networks.steps import build_step
 from flopcount.results.benchmarks import COUNTS
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.trace.counter import count
 
 # The real training step of one model from each family. Their layers are kept, to be blamed.
@@ -30,7 +30,7 @@ BATCH = 8
 def analytic():
     for name in MODELS:
         for mode in ("infer", "train"):
-            (row,) = CountCommand(target=name, mode=mode, batch=BATCH).run(no_progress)
+            (row,) = map(vars, CountCommand(target=name, mode=mode, batch=BATCH).run(no_progress))
             yield {"name": name, "mode": mode, **{key: row[key] for key in COUNTS if key in row}}
 
 
@@ -49,5 +49,5 @@ if __name__ == "__main__":
     environment = {"jax": jax.__version__}
     with replacing(Path(sys.argv[1])) as stream:
         for row in (*analytic(), *traced()):
-            record = Result("count", environment, [row]).to_json()
+            record = Record.saved("count", environment, [row]).to_json()
             stream.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")

@@ -18,6 +18,7 @@ from flopcount.core.options import Command
 from flopcount.core.step import Step
 from flopcount.hardware.catalogue import recognise
 from flopcount.hardware.step_time import seconds_on
+from flopcount.report.views.matmuls import MatmulResult
 from flopcount.timing.ceilings import product, random_operand
 from flopcount.timing.compiling import compile_together, lower
 from flopcount.timing.profile import record
@@ -90,15 +91,15 @@ class Matmuls(Command):
             progress(f"timing products in {precision}", done, len(DTYPES))
             for shape, seconds in zip(shapes, kernel_seconds(shapes, dtype), strict=True):
                 cost = flopcount.count(product, *shape.operands(dtype))
-                yield {
-                    "device": listed.name if listed else device_label(here),
-                    "precision": "fp32"
+                yield MatmulResult(
+                    device=listed.name if listed else device_label(here),
+                    precision="fp32"
                     if (here.platform, precision) == ("cpu", "tf32")
                     else precision,
                     **shape._asdict(),
-                    "measured_s": seconds,
-                    "predicted_s": listed and seconds_on(Step.of(cost), listed),
-                }
+                    measured_s=seconds,
+                    predicted_s=listed and seconds_on(Step.of(cost), listed),
+                )
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def peak():
 
 before, start = peak(), time.perf_counter()
 (row,) = DataCommand(path=sys.argv[1]).run(lambda *_: None)
-print(row["samples"], peak() - before, time.perf_counter() - start)
+print(row.samples, peak() - before, time.perf_counter() - start)
 """
 
 

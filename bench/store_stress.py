@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from flopcount.results.reading import read_results
+from flopcount.results.reading import read_records
 
 WRITERS, RECORDS, TRIALS = 8, 150, 5
 LARGE = 2**26  # a record that takes long enough to write for a signal to land inside it
@@ -18,14 +18,15 @@ LARGE = 2**26  # a record that takes long enough to write for a signal to land i
 WRITER = """
 import sys
 from pathlib import Path
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.results.store import append
 
 path, name, records, size = sys.argv[1:]
 for index in range(int(records)):
     if index == int(records) // 2:
         input()
-    append(Path(path), Result("count", {}, [{"name": f"{name}-{index}", "pad": "x" * int(size)}]))
+    row = {"name": f"{name}-{index}", "pad": "x" * int(size)}
+    append(Path(path), Record.saved("count", {}, [row]))
     print(f"{name}-{index}", flush=True)
 """
 
@@ -53,7 +54,7 @@ def trial(path):
     finished = [name for one in (victim, *writers) for name in one.communicate()[0].split()]
     with warnings.catch_warnings(record=True) as torn:
         warnings.simplefilter("always")
-        stored = {row["name"] for result in read_results(path) for row in result.rows}
+        stored = {row["name"] for result in read_records(path) for row in result.rows}
     return len(finished), len(set(finished) - stored), len(torn)
 
 

@@ -112,7 +112,7 @@ def _verdict_on_files(folder, base, new):
     for name, stats in (("base", base), ("new", new)):
         (folder / name).write_text(json.dumps({"benchmarks": [{"name": "it", "stats": stats}]}))
     (row,) = compare_files(folder / "base", folder / "new", Gate())
-    return row["verdict"]
+    return row.verdict
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from flopcount.core.version import __version__
 if TYPE_CHECKING:
     from flopcount import kernels
     from flopcount.api.estimate import estimate
+    from flopcount.api.functions import bench, freezeout, plan
     from flopcount.api.utilisation import utilisation
     from flopcount.core.cost import Cost
     from flopcount.timing.paired import compare
@@ -25,17 +26,21 @@ __all__ = [
     "FlopcountError",
     "FlopcountWarning",
     "__version__",
+    "bench",
     "compare",
     "count",
     "estimate",
+    "freezeout",
     "kernels",
     "measure",
+    "plan",
     "rule",
     "utilisation",
 ]
 
 _HOMES = {
     "Cost": "core.cost",
+    **dict.fromkeys(("bench", "freezeout", "plan"), "api.functions"),
     "compare": "timing.paired",
     "count": "trace.counter",
     "estimate": "api.estimate",

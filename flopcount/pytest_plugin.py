@@ -13,28 +13,28 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from flopcount.core.errors import InputError
-from flopcount.core.rows import Row
 from flopcount.gate.budgets import breaches, checked_limits
 from flopcount.results import pytest_json, store
 from flopcount.results.environment import describe_environment
-from flopcount.results.result import SCHEMA, Result
+from flopcount.results.pytest_json import PytestResult
+from flopcount.results.record import SCHEMA, Record
 
 
 class _Session:
     """The benchmarks that have finished."""
 
     def __init__(self, save: Path | None) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[PytestResult] = []
         self._save = save
 
     @cached_property
     def environment(self) -> dict[str, Any]:
         return describe_environment()
 
-    def add(self, row: Row) -> None:
+    def add(self, row: PytestResult) -> None:
         self.rows.append(row)
         if self._save:
-            store.append(self._save, Result(pytest_json.COMMAND, self.environment, [row]))
+            store.append(self._save, Record(pytest_json.COMMAND, self.environment, [row]))
 
 
 _SESSION = pytest.StashKey[_Session]()
@@ -81,7 +81,8 @@ class JaxBenchmark:
         if timed := self._benchmark.stats:  # not under --benchmark-disable
             median_s = timed["median"]
             self.extra_info.update(call.rates(median_s, timed["data"]))
-        self._session.add(pytest_json.row_of(self._benchmark.fullname, median_s, self.extra_info))
+        row = pytest_json.row_with(self._benchmark.fullname, median_s, self.extra_info)
+        self._session.add(PytestResult(**row))
         if problems := list(breaches(call.cost, limits)):
             pytest.fail("\n".join(problems))
         return result
@@ -124,11 +125,11 @@ def pytest_benchmark_update_json(config: pytest.Config, output_json: dict[str, A
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     rows = config.stash[_SESSION].rows
-    if any(row["median_s"] for row in rows) and not config.getoption("benchmark_quiet"):
+    if any(row.median_s for row in rows) and not config.getoption("benchmark_quiet"):
         from flopcount.report.terminal import print_document
         from flopcount.report.views import document_of
 
         text = io.StringIO()
-        print_document(document_of(Result(pytest_json.COMMAND, {}, rows)), text)
+        print_document(document_of(Record(pytest_json.COMMAND, {}, [*rows])), text)
         terminalreporter.section("flopcount", "-")
         terminalreporter.write(text.getvalue())

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from flopcount.results.reading import read_results
+from flopcount.results.reading import read_records
 
 SUITE = """
 import time
@@ -140,7 +140,7 @@ def test_both_tables_are_printed(output):
 
 def test_every_saved_form_can_be_compared_with_the_others(folder, output, rows):
     (kept,) = folder.glob(".benchmarks/*/*kept.json")
-    assert len(read_results(folder / "run.jsonl")) == 7
+    assert len(read_records(folder / "run.jsonl")) == 7
     for base in (kept, folder / "run.jsonl"):
         found = rows("compare", base, folder / "run.json")
         assert {row["verdict"] for row in found if "without" not in row["name"]} == {"same"}

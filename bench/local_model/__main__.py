@@ -22,7 +22,7 @@ from bench.local_model import functions, models
 from flopcount.calibration.command import CalibrateCommand
 from flopcount.calibration.measuring import local_calibration
 from flopcount.core import units
-from flopcount.core.rows import no_progress
+from flopcount.core.progress import no_progress
 from flopcount.timing.allocator import keep_freed_memory
 from flopcount.timing.subject import jitted
 from flopcount.timing.timer import time_interleaved
@@ -102,7 +102,7 @@ def main():
     )
     print(
         f"\nTargets: {TIME_TARGET:.0%} in time and {MEMORY_TARGET:.0%} in memory. Calibrating took "
-        f"{row['calibration_s']:.0f} s (target {CALIBRATION_TARGET_S} s).\n{row['device']}, "
+        f"{row.calibration_s:.0f} s (target {CALIBRATION_TARGET_S} s).\n{row.device}, "
         f"jax {jax.__version__}, freed memory {'kept' if kept else 'not kept'}"
     )
 

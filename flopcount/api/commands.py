@@ -5,9 +5,9 @@ from pkgutil import resolve_name
 from typing import NamedTuple
 
 from flopcount.core.options import Command
-from flopcount.core.rows import Progress
+from flopcount.core.progress import Progress
 from flopcount.results.environment import describe_environment
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.results.store import append
 
 
@@ -30,7 +30,7 @@ COMMANDS = {
         "what FreezeOut saves on any zoo model or loss function",
     ),
     "count": _Listed(
-        "counting:CountCommand", "FLOPs, bytes and memory of a model or any JAX function"
+        "counting.command:CountCommand", "FLOPs, bytes and memory of a model or any JAX function"
     ),
     "bench": _Listed(
         "benchmark.command:BenchCommand",
@@ -57,19 +57,17 @@ COMMANDS = {
     "setup": _Listed(
         "compilers.command:SetupCommand", "install the GPU or TPU compiler that --verify uses"
     ),
-    "list": _Listed("listing:ListCommand", "the models, devices and kernels that flopcount knows"),
+    "list": _Listed(
+        "listing.command:ListCommand", "the models, devices and kernels that flopcount knows"
+    ),
 }
 
 
-def carry_out(command: Command, record: Result, save: Path | None, progress: Progress) -> None:
+def carry_out(command: Command, record: Record, save: Path | None, progress: Progress) -> None:
     """Put each result in ``record``, and save it, as it comes: what follows can't lose it."""
-    for row in command.run(progress):
-        if not record.rows:  # by now, a command that needs JAX has imported it
+    for result in command.run(progress):
+        if not record.results:  # by now, a command that needs JAX has imported it
             record.environment.update(describe_environment())
-        record.rows.append(row)
+        record.results.append(result)
         if save:
-            append(save, Result(record.command, record.environment, [row]))
-
-
-def warnings_in(record: Result) -> list[str]:
-    return list(dict.fromkeys(text for row in record.rows for text in row.get("warnings") or ()))
+            append(save, Record(record.command, record.environment, [result]))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from flopcount.benchmark.result import BenchResult, BenchSettings
 from flopcount.core.cost import Cost
-from flopcount.core.rows import Row
 from flopcount.timing.compiling import Lowering
 from flopcount.timing.subject import count_as_timed
 
@@ -26,11 +26,11 @@ class Benchmark:
     fn: Callable[..., Any]
     count: Callable[[], Cost]  # traced
     inputs: Callable[[], Operands]
-    settings: Row  # what tells this row from others of its name
+    settings: BenchSettings
     assumptions: Sequence[str] = ()
     donate_argnums: tuple[int, ...] = ()
     closed_form: tuple[int, int] | None = None  # FLOPs and bytes that stand in for the traced ones
-    extras: Callable[[float], Row] = lambda max_time_s: {}  # further measurements of its own
+    race: Callable[[BenchResult, float], None] | None = None  # against NumPy, for so many seconds
     lower: Callable[[], Lowering] | None = None  # if it is slow to compile, and can be done ahead
 
     @property

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
+from flopcount.benchmark.result import BenchResult
 from flopcount.core.errors import InputError
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
 from flopcount.core.workload import MESH_AXES
 from flopcount.networks.cluster import describe_mesh, mesh_assumptions
 from flopcount.networks.sharding import Placement
@@ -35,7 +36,9 @@ _LARGE_MESSAGE_BYTES = {"cpu": 2**24}
 _LARGE_ACCELERATOR_MESSAGE_BYTES = 2**28
 
 
-def collective_rows(mesh: Mesh | None, max_time_s: float, progress: Progress) -> Iterator[Row]:
+def collective_rows(
+    mesh: Mesh | None, max_time_s: float, progress: Progress
+) -> Iterator[BenchResult]:
     """Latency is the time of a message of one number a device, and bandwidth a large one's."""
     if mesh is None or mesh.size < 2:
         raise InputError("collectives need two devices or more; give a mesh, like --mesh data=2")
@@ -47,28 +50,28 @@ def collective_rows(mesh: Mesh | None, max_time_s: float, progress: Progress) ->
         subjects = [_subject(collective, mesh, numbers) for numbers in (1, share)]
         small, large = time_interleaved(subjects, max_time_s)
         sent = collective.laps * (devices - 1) * 4 * share
-        yield {
-            "name": name,
-            "kind": "collective",
-            "device": large.device,
-            "mesh": describe_mesh(mesh),
-            "latency_s": small.median_s,
-            "median_s": large.median_s,
-            "ci_s": large.ci_s,
-            "compile_s": large.compile_s,
-            "samples_s": large.samples_s,
-            "flops": (devices - 1) * devices * share * collective.starts_whole,
-            "bytes": 4 * devices * share,
-            "bytes_per_s": sent / large.median_s,
-            "roofline_fraction": None,
-            "predicted_s": None,
-            "warnings": [f"{name}: {text}" for text in large.warnings],
-            "assumptions": [
+        yield BenchResult(
+            name=name,
+            kind="collective",
+            device=large.device,
+            mesh=describe_mesh(mesh),
+            latency_s=small.median_s,
+            median_s=large.median_s,
+            ci_s=list(large.ci_s),
+            compile_s=large.compile_s,
+            samples_s=list(large.samples_s),
+            flops=(devices - 1) * devices * share * collective.starts_whole,
+            bytes=4 * devices * share,
+            bytes_per_s=sent / large.median_s,
+            roofline_fraction=None,
+            predicted_s=None,
+            warnings=[f"{name}: {text}" for text in large.warnings],
+            assumptions=[
                 "A collective's bandwidth is what each device would send in a ring, a second, as "
                 "NCCL's bus bandwidth is. Its latency includes dispatch from Python.",
                 *mesh_assumptions(mesh),
             ],
-        }
+        )
 
 
 def _subject(collective: _Collective, mesh: Mesh, share: int) -> Subject:

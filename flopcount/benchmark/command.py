@@ -1,20 +1,21 @@
 """`flopcount bench`"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from flopcount.benchmark.options import BenchOptions
+from flopcount.benchmark.result import BenchResult
 from flopcount.core.options import Command
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
 
 
 class BenchCommand(BenchOptions, Command):
     example = "flopcount bench augment resnet18 --batch 8 16 --image-size 64"
     takes_timings = True
 
-    def run(self, progress: Progress) -> Iterator[Row]:
+    def run(self, progress: Progress) -> Iterator[BenchResult]:
         from flopcount.benchmark.run import bench
 
         return bench(self, progress)
 
-    def failed(self, rows: Sequence[Row]) -> bool:
-        return any(row.get("matches_reference") is False for row in rows)
+    def fails(self, result: BenchResult) -> bool:
+        return result.matches_reference is False

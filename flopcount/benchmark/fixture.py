@@ -10,7 +10,7 @@ import numpy as np
 
 from flopcount.core.errors import FlopcountWarning
 from flopcount.core.layer_counts import gated_counts
-from flopcount.core.rows import Row
+from flopcount.core.result import Row
 from flopcount.timing import ceilings
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval
 from flopcount.timing.subject import count_as_timed, jitted

@@ -10,6 +10,7 @@ import numpy as np
 
 from flopcount.benchmark.benchmark import Benchmark, Operands, counted, describe_arrays
 from flopcount.benchmark.options import BenchOptions
+from flopcount.benchmark.result import BenchSettings
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.data.dataset import Dataset
@@ -84,7 +85,7 @@ def function_benchmark(target: Function, batch: int | None, options: BenchOption
         target.fn,
         lambda: traced(batch),
         inputs,
-        {"args": " ".join(options.arg) or None, "data": options.data_name},
+        BenchSettings(args=" ".join(options.arg) or None, data=options.data_name),
         [guess] if batch and arguments.guessed else [],
     )
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from flopcount.benchmark.benchmark import Benchmark, Operands, counted, describe_arrays
 from flopcount.benchmark.options import BenchOptions
+from flopcount.benchmark.result import BenchResult, BenchSettings
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.limits import MAX_WIDTH, within
-from flopcount.core.rows import Row
+from flopcount.core.result import note
 from flopcount.data.dataset import Split
 from flopcount.data.fitting import fit_images
 from flopcount.kernels.kernel import Call, Kernel, Samples, bytes_in
@@ -60,14 +61,14 @@ def kernel_benchmark(
         kernel.bound(single),
         partial(traced, batch),
         inputs,
-        {
-            "args": describe_arrays(list(single.abstract(batch).batched.values())),
-            "classes": single.static.get("classes"),
-            "data": options.data_name if kernel.reads_data else None,
-        },
+        BenchSettings(
+            args=describe_arrays(list(single.abstract(batch).batched.values())),
+            classes=single.static.get("classes"),
+            data=options.data_name if kernel.reads_data else None,
+        ),
         [_RACED_SMALLER] * (raced < batch),
         closed_form=kernel.cost(single.abstract(batch)),
-        extras=partial(_against_numpy, kernel, partial(call_at, raced)),
+        race=partial(_against_numpy, kernel, partial(call_at, raced)),
     )
 
 
@@ -92,14 +93,14 @@ def _source(options: BenchOptions, batch: int, shape: Shape | None) -> tuple[Spl
     return Split(fit_images(some.images, shape), some.labels), classes
 
 
-def _against_numpy(kernel: Kernel, make_call: Callable[[], Call], max_time_s: float) -> Row:
+def _against_numpy(
+    kernel: Kernel, make_call: Callable[[], Call], result: BenchResult, max_time_s: float
+) -> None:
     call = make_call()
     mismatch = kernel.mismatch(call)
     subjects = [jitted(kernel.bound(call), call.arrays), plain(kernel.bound_reference(call))]
     own, reference = time_interleaved(subjects, _RACE_SHARE * max_time_s)
-    return {
-        "numpy_items_per_s": call.batch / reference.median_s,
-        "speedup_over_numpy": reference.median_s / own.median_s,
-        "matches_reference": mismatch is None,
-        "warnings": [f"its result is not NumPy's: {mismatch}"] if mismatch else [],
-    }
+    result.numpy_items_per_s = call.batch / reference.median_s
+    result.speedup_over_numpy = reference.median_s / own.median_s
+    result.matches_reference = mismatch is None
+    note(result, warnings=[f"its result is not NumPy's: {mismatch}"] if mismatch else [])

@@ -1,4 +1,4 @@
-"""One benchmark to one row."""
+"""One benchmark to one result."""
 
 from math import ceil
 from typing import Any
@@ -8,13 +8,15 @@ import jax
 from flopcount.benchmark.benchmark import Benchmark, Operands
 from flopcount.benchmark.layer_names import with_layer_names
 from flopcount.benchmark.options import BenchOptions
+from flopcount.benchmark.result import BenchResult
 from flopcount.benchmark.scopes import scope_rows, untraced
 from flopcount.calibration.prediction import predict_here
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountError
 from flopcount.core.layer_counts import layer_counts
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import note
 from flopcount.hardware.catalogue import recognise
 from flopcount.targets.user_code import running
 from flopcount.timing import ceilings
@@ -31,57 +33,39 @@ _PROFILED_S, _PROFILED_CALLS = 0.3, (2, 20)
 
 def measure(
     benchmark: Benchmark, options: BenchOptions, ahead: Executable | None, progress: Progress
-) -> Row:
+) -> BenchResult:
     with running(benchmark.name):
         cost, inputs = benchmark.count(), benchmark.inputs()
         subject = precompiled(ahead, *inputs.args) if ahead else _compiled(benchmark, inputs)
-        flops, traffic = benchmark.closed_form or (cost.flops, cost.bytes)
-        working_set = traffic if benchmark.closed_form else ceilings.working_set_bytes(cost)
+        closed_form = benchmark.closed_form
+        working_set = closed_form[1] if closed_form else ceilings.working_set_bytes(cost)
         timing, limits = ceilings.time_against_ceilings(
             subject, working_set, ceilings.matmul_dtypes(cost), options.max_time
         )
-        parts = [
-            {
-                "name": benchmark.name,
-                "kind": benchmark.kind,
-                "batch": benchmark.batch,
-                **benchmark.settings,
-            },
-            _timed(timing, benchmark.batch),
-            _counted(cost, flops, traffic, traced_apart=benchmark.closed_form is not None),
-            _against_ceilings(timing.median_s, flops, traffic, limits),
-            _utilisation(cost, timing.median_s, limits.flops_per_s),
-            {"transfer_s": _transfer_s(inputs.from_host, options.max_time)},
-            _profiled(
-                _to_profile(benchmark, inputs, subject, options), timing, cost, bool(options.by)
-            ),
-            benchmark.extras(options.max_time),
-        ]
+        result = _timed_and_counted(benchmark, timing, cost)
+        _set_against(limits, result)
+        result.mfu = _mfu(result, cost, timing.median_s, limits.flops_per_s)
+        result.transfer_s = _transfer_s(inputs.from_host, options.max_time)
+        _profile(result, _to_profile(benchmark, inputs, subject, options), cost, bool(options.by))
+        if benchmark.race:
+            benchmark.race(result, options.max_time)
     del subject, inputs  # a calibration may need their memory
-    parts += [_predicted(cost, options, progress), {"assumptions": benchmark.assumptions}]
-    return _merged(parts, benchmark.label)
+    result.predicted_s = None
+    if not (cost.unknown or cost.collective_bytes):  # work that the time model knows nothing of
+        (result.predicted_s,), assumed = predict_here([cost], not options.no_calibrate, progress)
+        note(result, assumed)
+    return _finished(result, benchmark)
 
 
-def measure_sharded(benchmark: Benchmark, options: BenchOptions) -> Row:
+def measure_sharded(benchmark: Benchmark, options: BenchOptions) -> BenchResult:
     """Ceilings and calibrations are of one device, and say nothing of a mesh."""
     assert options.device_mesh
     cost = benchmark.count()
-    subject = _compiled(benchmark, benchmark.inputs())
-    (timing,) = time_interleaved([subject], options.max_time)
-    parts = [
-        {
-            "name": benchmark.name,
-            "kind": benchmark.kind,
-            "batch": benchmark.batch,
-            **benchmark.settings,
-        },
-        _timed(timing, benchmark.batch),
-        _counted(cost, cost.flops, cost.bytes, traced_apart=False),
-        {"flops_per_s": cost.flops / timing.median_s, "bytes_per_s": cost.bytes / timing.median_s},
-        _utilisation(cost, timing.median_s * options.device_mesh.size, None),
-        {"roofline_fraction": None, "predicted_s": None, "assumptions": benchmark.assumptions},
-    ]
-    return _merged(parts, benchmark.label)
+    (timing,) = time_interleaved([_compiled(benchmark, benchmark.inputs())], options.max_time)
+    result = _timed_and_counted(benchmark, timing, cost)
+    result.mfu = _mfu(result, cost, timing.median_s * options.device_mesh.size, None)
+    result.roofline_fraction = result.predicted_s = None
+    return _finished(result, benchmark)
 
 
 def _compiled(
@@ -96,84 +80,71 @@ def _compiled(
     )
 
 
-def _merged(parts: list[Row], label: str) -> Row:
-    row = {key: value for part in parts for key, value in part.items()}
-    row["warnings"] = [f"{label}: {text}" for part in parts for text in part.get("warnings", ())]
-    row["assumptions"] = [text for part in parts for text in part.get("assumptions", ())]
-    return row
+def _finished(result: BenchResult, benchmark: Benchmark) -> BenchResult:
+    result.warnings = [f"{benchmark.label}: {text}" for text in result.warnings]
+    note(result, benchmark.assumptions)
+    return result
 
 
-def _timed(timing: Timing, batch: int | None) -> Row:
-    return {
-        "device": timing.device,
-        "median_s": timing.median_s,
-        "ci_s": list(timing.ci_s),
-        "compile_s": timing.compile_s,
-        "items_per_s": batch and batch / timing.median_s,
-        "samples_s": list(timing.samples_s),
-        "warnings": timing.warnings,
-    }
-
-
-def _counted(cost: Cost, flops: int, traffic: int, traced_apart: bool) -> Row:
-    amounts = {
-        "matmul_flops": cost.matmul_flops,
-        "flops": flops,
-        "bytes": traffic,
-        "peak_memory_bytes": cost.peak_memory_bytes,
-    }
-    if traced_apart:
-        return amounts | {"flops_traced": cost.flops, "bytes_traced": cost.bytes}
-    return amounts | {
-        "layer_counts": layer_counts(cost),
-        "unknown": list(cost.unknown),
-        "assumptions": cost.assumptions,
-        "warnings": [f"not counted, so the rates are too low: {name}" for name in cost.unknown],
-    }
-
-
-def _predicted(cost: Cost, options: BenchOptions, progress: Progress) -> Row:
-    if cost.unknown or cost.collective_bytes:  # work that the time model knows nothing of
-        return {"predicted_s": None}
-    (seconds,), assumptions = predict_here([cost], not options.no_calibrate, progress)
-    return {"predicted_s": seconds, "assumptions": assumptions}
-
-
-def _against_ceilings(seconds: float, flops: int, traffic: int, limits: Ceilings) -> Row:
-    fraction = limits.least_time_s(flops, traffic) / seconds
-    impossible = (
-        f"it ran at {units.percent(fraction)} of the measured limit, so either the compiler "
-        "removed work that was counted, or other work on this machine slowed the probes"
+def _timed_and_counted(benchmark: Benchmark, timing: Timing, cost: Cost) -> BenchResult:
+    flops, traffic = benchmark.closed_form or (cost.flops, cost.bytes)
+    result = BenchResult(
+        name=benchmark.name,
+        kind=benchmark.kind,
+        batch=benchmark.batch,
+        **vars(benchmark.settings),
+        device=timing.device,
+        median_s=timing.median_s,
+        ci_s=list(timing.ci_s),
+        compile_s=timing.compile_s,
+        items_per_s=benchmark.batch and benchmark.batch / timing.median_s,
+        samples_s=list(timing.samples_s),
+        warnings=list(timing.warnings),
+        matmul_flops=cost.matmul_flops,
+        flops=flops,
+        bytes=traffic,
+        peak_memory_bytes=cost.peak_memory_bytes,
     )
-    return {
-        "flops_per_s": flops / seconds,
-        "bytes_per_s": traffic / seconds,
-        "peak_flops_per_s": limits.flops_per_s,
-        "peak_bytes_per_s": limits.bytes_per_s,
-        "bound": limits.bound(flops, traffic),
-        "roofline_fraction": fraction,
-        "warnings": [impossible] if fraction > _MOST_BELIEVABLE else [],
-    }
+    if benchmark.closed_form:
+        result.flops_traced, result.bytes_traced = cost.flops, cost.bytes
+    else:
+        result.layer_counts, result.unknown = layer_counts(cost), list(cost.unknown)
+        uncounted = (f"not counted, so the rates are too low: {name}" for name in cost.unknown)
+        note(result, cost.assumptions, uncounted)
+    result.flops_per_s, result.bytes_per_s = flops / timing.median_s, traffic / timing.median_s
+    return result
 
 
-def _utilisation(cost: Cost, seconds: float, measured_peak: float | None) -> Row:
-    """Against the data sheet, as papers give it, or the measured peak if there is none."""
+def _set_against(limits: Ceilings, result: BenchResult) -> None:
+    result.peak_flops_per_s, result.peak_bytes_per_s = limits.flops_per_s, limits.bytes_per_s
+    result.bound = limits.bound(result.flops, result.bytes)
+    result.roofline_fraction = limits.least_time_s(result.flops, result.bytes) / result.median_s
+    if result.roofline_fraction > _MOST_BELIEVABLE:
+        impossible = (
+            f"it ran at {units.percent(result.roofline_fraction)} of the measured limit, so either "
+            "the compiler removed work that was counted, or other work on this machine slowed the "
+            "probes"
+        )
+        note(result, warnings=[impossible])
+
+
+def _mfu(result: BenchResult, cost: Cost, seconds: float, peak: float | None) -> float | None:
+    """Against the data sheet, as papers give it, or the measured ``peak`` if there is none."""
     if (dtype := cost.matmul_dtype) is None:
-        return {"mfu": None}
+        return None
     device = recognise(jax.local_devices()[0].device_kind)
-    peak, source = measured_peak, f"the fastest {dtype} matrix product measured in this run"
+    source = f"the fastest {dtype} matrix product measured in this run"
     if device and device.supports(dtype):
         peak = device.peak_flops_per_s(dtype)
         source = f"the data sheet's {units.flops_per_s(peak)} in {device.runs_as(dtype)}"
     if peak is None:
-        return {"mfu": None}
-    return {
-        "mfu": cost.model_flops / seconds / peak,
-        "assumptions": [
-            f"MFU is matmul_flops a second over {source}. It leaves out recomputation, and counts "
-            "masked attention scores."
-        ],
-    }
+        return None
+    meaning = (
+        f"MFU is matmul_flops a second over {source}. It leaves out recomputation, and counts "
+        "masked attention scores."
+    )
+    note(result, [meaning])
+    return cost.model_flops / seconds / peak
 
 
 def _transfer_s(arrays: Any, max_time_s: float) -> float | None:
@@ -197,22 +168,22 @@ def _to_profile(
     return timed
 
 
-def _profiled(subject: Subject, timing: Timing, cost: Cost, by_scope: bool) -> Row:
+def _profile(result: BenchResult, subject: Subject, cost: Cost, by_scope: bool) -> None:
     """A run of its own, as the profiler slows the host down."""
+    result.device_s = None
     if jax.default_backend() == "cpu" and not by_scope:
-        return {"device_s": None}
+        return
     fewest, most = _PROFILED_CALLS
-    calls = min(max(ceil(_PROFILED_S / timing.median_s), fewest), most)
+    calls = min(max(ceil(_PROFILED_S / result.median_s), fewest), most)
     try:
-        timelines = record(subject, calls)
+        if not (timelines := record(subject, calls)):
+            raise FlopcountError("the profiler saw no operation")
     except FlopcountError as error:
-        return {"device_s": None, "warnings": [f"no device time: {error}"]}
-    if not timelines:
-        return {"device_s": None, "warnings": ["no device time: the profiler saw no operation"]}
+        note(result, warnings=[f"no device time: {error}"])
+        return
     busiest = max(timelines, key=lambda timeline: timeline.busy_s)
-    row: Row = {"device_s": busiest.busy_s / calls}
+    result.device_s = busiest.busy_s / calls
     if by_scope:
-        row["scopes"] = scope_rows(busiest, calls, cost)
-        if any(part["scope"] for part in row["scopes"]):
-            row["warnings"] = untraced(busiest)
-    return row
+        result.scopes = scope_rows(busiest, calls, cost)
+        if any(part["scope"] for part in result.scopes):
+            note(result, warnings=untraced(busiest))

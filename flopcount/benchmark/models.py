@@ -4,6 +4,7 @@ import jax
 
 from flopcount.benchmark.benchmark import Benchmark, Operands, counted
 from flopcount.benchmark.options import BenchOptions
+from flopcount.benchmark.result import BenchSettings
 from flopcount.core.errors import InputError
 from flopcount.core.workload import Workload
 from flopcount.models.arithmetic.model_cost import model_cost
@@ -57,11 +58,13 @@ def model_benchmark(model: Model, batch: int, options: BenchOptions) -> Benchmar
         sent = args[2] if workload.training else args[1]
         return Operands(args, None if options.device_mesh else jax.device_get(sent))
 
-    training = {
-        "optimizer": workload.optimizer or model.optimizer,
-        "remat": workload.remat,
-        "frozen": workload.frozen,
-    }
+    settings = BenchSettings(mode=workload.mode, precision=workload.precision)
+    if workload.training:
+        settings.optimizer = workload.optimizer or model.optimizer
+        settings.remat, settings.frozen = workload.remat, workload.frozen
+    setattr(settings, "image_size" if shape else "seq_len", model.input_shape[0])
+    settings.classes, settings.data = options.classes, options.data_name
+    settings.mesh = describe_mesh(options.device_mesh)
     return Benchmark(
         model.name,
         "model",
@@ -69,15 +72,7 @@ def model_benchmark(model: Model, batch: int, options: BenchOptions) -> Benchmar
         step.fn,
         lambda: counted(step.fn, *step.abstract_args),
         inputs,
-        {
-            "mode": workload.mode,
-            "precision": workload.precision,
-            **(training if workload.training else {}),
-            "image_size" if shape else "seq_len": model.input_shape[0],
-            "classes": options.classes,
-            "data": options.data_name,
-            "mesh": describe_mesh(options.device_mesh),
-        },
+        settings,
         mesh_assumptions(options.device_mesh),
         donate_argnums=step.donate_argnums,
         lower=lambda: lower(step.jitted(), step.abstract_args),

@@ -7,31 +7,33 @@ from flopcount.benchmark.benchmark import Benchmark
 from flopcount.benchmark.collectives import collective_rows
 from flopcount.benchmark.measuring import measure, measure_sharded
 from flopcount.benchmark.options import COLLECTIVES, BenchOptions
+from flopcount.benchmark.result import BenchResult
 from flopcount.benchmark.suites import benchmarks_of
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import note
 from flopcount.timing import allocator
 from flopcount.timing.compiling import Executable, compile_together, compiles_at_once
 
 
-def bench(options: BenchOptions, progress: Progress) -> Iterator[Row]:
+def bench(options: BenchOptions, progress: Progress) -> Iterator[BenchResult]:
     """A row for each target and batch size. Named kernels come first, as the steps' pipeline."""
     pipeline, others = benchmarks_of(options)
     if COLLECTIVES in options.names:
         yield from collective_rows(options.device_mesh, options.max_time, progress)
     benchmarks = [*pipeline, *others]
     ahead = {} if options.device_mesh else _compiled_ahead(benchmarks, progress)
-    stages: dict[int | None, list[Row]] = defaultdict(list)
+    stages: dict[int | None, list[BenchResult]] = defaultdict(list)
     for done, benchmark in enumerate(benchmarks):
         progress(f"timing {benchmark.label}", done, len(benchmarks))
         if options.device_mesh:
             row = measure_sharded(benchmark, options)
         else:
             row = measure(benchmark, options, ahead.pop(done, None), progress)
-        row["assumptions"] += allocator.assumptions(row["device"])
+        note(row, allocator.assumptions(row.device))
         if done < len(pipeline):
             stages[benchmark.batch].append(row)
         elif benchmark.kind != "kernel" and benchmark.batch in stages:
-            row |= bottleneck(stages[benchmark.batch], row)
+            find_bottleneck(stages[benchmark.batch], row)
         yield row
 
 
@@ -54,11 +56,8 @@ def _compiled_ahead(benchmarks: Sequence[Benchmark], progress: Progress) -> dict
     }
 
 
-def bottleneck(stages: Sequence[Row], step: Row) -> Row:
+def find_bottleneck(stages: Sequence[BenchResult], step: BenchResult) -> None:
     """The pipeline is the transfer of the first kernel's input, and then each kernel in turn."""
-    pipeline_s = stages[0]["transfer_s"] + sum(stage["median_s"] for stage in stages)
-    return {
-        "pipeline": [stage["name"] for stage in stages],
-        "pipeline_s": pipeline_s,
-        "bottleneck": "pipeline" if pipeline_s > step["median_s"] else "step",
-    }
+    step.pipeline = [stage.name for stage in stages]
+    step.pipeline_s = (stages[0].transfer_s or 0) + sum(stage.median_s for stage in stages)
+    step.bottleneck = "pipeline" if step.pipeline_s > step.median_s else "step"

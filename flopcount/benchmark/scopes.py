@@ -1,8 +1,8 @@
 """Measured time for each layer and phase, beside the work that was counted there."""
 
+from flopcount.benchmark.result import ScopeTime
 from flopcount.core import units
 from flopcount.core.cost import Cost
-from flopcount.core.rows import Row
 from flopcount.timing.name_stacks import read_place
 from flopcount.timing.timeline import DeviceOp, Timeline
 
@@ -13,7 +13,7 @@ _IN_CUDA_GRAPHS = (
 )
 
 
-def scope_rows(timeline: Timeline, calls: int, cost: Cost) -> list[Row]:
+def scope_rows(timeline: Timeline, calls: int, cost: Cost) -> list[ScopeTime]:
     """In the program's order, adding up to the device's time for one call.
 
     Copies and the like that the compiler adds belong to no layer, and have no phase.
@@ -41,12 +41,20 @@ def scope_rows(timeline: Timeline, calls: int, cost: Cost) -> list[Row]:
 
     measured = timeline.by(place)
     keys: list[tuple[str, str | None]] = [*counted]
-    rows = []
+    rows: list[ScopeTime] = []
     for key in dict.fromkeys([*keys, *measured]):
         seconds = measured[key].busy_s / calls if key in measured else 0.0
         part = counted.get((key[0], key[1] or ""), _NOTHING)
-        amounts = {"matmul_flops": part.matmul_flops, "flops": part.flops, "bytes": part.bytes}
-        rows.append({"scope": key[0], "phase": key[1], "time_s": seconds, **amounts})
+        rows.append(
+            ScopeTime(
+                scope=key[0],
+                phase=key[1],
+                time_s=seconds,
+                matmul_flops=part.matmul_flops,
+                flops=part.flops,
+                bytes=part.bytes,
+            )
+        )
     return rows
 
 

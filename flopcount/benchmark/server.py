@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from flopcount.benchmark.options import BenchOptions
 from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
 from flopcount.core.layer_counts import gated_counts
-from flopcount.core.rows import Row
+from flopcount.core.result import Row
 from flopcount.targets.user_code import running
 from flopcount.timing import allocator
 

@@ -12,7 +12,7 @@ from flopcount.calibration import cache
 from flopcount.calibration.machine import SPEEDS, Calibration, speeds_needed
 from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.machine import device_label
-from flopcount.core.rows import Progress, no_progress
+from flopcount.core.progress import Progress, no_progress
 from flopcount.targets.capacity import device_memory
 from flopcount.timing import allocator
 

@@ -15,7 +15,7 @@ from flopcount.calibration.machine import speeds_needed
 from flopcount.calibration.microbenchmarks import Microbenchmark, Scale, microbenchmarks
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountWarning
-from flopcount.core.rows import Progress
+from flopcount.core.progress import Progress
 from flopcount.timing import ceilings
 from flopcount.timing.compiling import Lowering, compile_together, lower
 from flopcount.timing.sampling import Series, page_faults

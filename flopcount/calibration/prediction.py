@@ -8,7 +8,7 @@ import jax
 from flopcount.calibration.machine import speeds_needed
 from flopcount.calibration.measuring import kept_calibration, recalibrate
 from flopcount.core.cost import Cost
-from flopcount.core.rows import Progress
+from flopcount.core.progress import Progress
 from flopcount.core.step import Step
 from flopcount.hardware.catalogue import recognise
 from flopcount.hardware.speeds import check_precisions

@@ -6,16 +6,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 
-from flopcount.api.commands import carry_out, warnings_in
+from flopcount.api.commands import carry_out
 from flopcount.core.options import Command
-from flopcount.core.rows import no_progress
+from flopcount.core.progress import no_progress
 from flopcount.report.command import ReportCommand
 from flopcount.report.document import printable
 from flopcount.report.formats import FORMATS
 from flopcount.report.output import Output
 from flopcount.report.progress import ProgressDisplay
-from flopcount.results.reading import refusing_malformed_rows
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.results.store import append
 
 
@@ -24,8 +23,7 @@ def deliver(name: str, command: Command, output: Output) -> int:
     output.check()
     if isinstance(command, ReportCommand):
         records = command.records(output)
-        with refusing_malformed_rows():
-            _show(records, output)
+        _show(records, output)
         if output.save:
             for record in records:
                 append(output.save, record)
@@ -34,18 +32,18 @@ def deliver(name: str, command: Command, output: Output) -> int:
         from flopcount.timing.allocator import keep_freed_memory
 
         keep_freed_memory()
-    record, progress = Result(name, {}, []), ProgressDisplay()
+    record, progress = Record(name, {}, []), ProgressDisplay()
     speaks = not command.given("process_id").get("process_id")  # the first host does, for all
     try:
         with _stdout_kept_clear():
             carry_out(command, record, *(output.save, progress) if speaks else (None, no_progress))
     finally:
         progress.clear()
-        if record.rows and speaks:
-            for warning in warnings_in(record):
+        if record.results and speaks:
+            for warning in record.warnings:
                 tell("warning", warning)
             _show([record], output)
-    return int(command.failed(record.rows))
+    return int(any(map(command.fails, record.results)))
 
 
 @contextmanager
@@ -62,7 +60,7 @@ def _stdout_kept_clear() -> Iterator[None]:
         os.close(results)
 
 
-def _show(records: Sequence[Result], output: Output) -> None:
+def _show(records: Sequence[Record], output: Output) -> None:
     if output.output:
         output.write(records)
         return

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from flopcount.compilers.compiled import Compiled
+from flopcount.compilers.result import CompiledCollective, Verification
 from flopcount.compilers.topology import Topology
-from flopcount.core.rows import Row
 from flopcount.hardware.device import Device
 
 
-def compiler_row(compiled: Compiled, device: Device, our_bytes: int) -> Row:
+def verification_of(compiled: Compiled, device: Device, our_bytes: int) -> Verification:
     needed, launches = compiled.memory_bytes, compiled.launches
     # A TPU's compiler refuses what won't fit, and a GPU's leaves that to the run.
     has_room = device.is_tpu or (needed or 0) <= device.usable_bytes
@@ -16,8 +16,13 @@ def compiler_row(compiled: Compiled, device: Device, our_bytes: int) -> Row:
         "compiler_memory_bytes": needed,
         "compiler_fits": bool(launches) and has_room,
         "memory_error": our_bytes / needed - 1 if needed else None,
-        "compiler_kernels": launches and launches.total,
-        "compiler_collectives": launches and [each._asdict() for each in launches.collectives],
+        "compiler_kernels": launches.total if launches else None,
+        "compiler_collectives": [
+            CompiledCollective(kind=kind, bytes=size, calls=calls)
+            for kind, size, calls in launches.collectives
+        ]
+        if launches
+        else None,
     }
 
 

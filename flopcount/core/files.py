@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the old one whole."""
+"""Reading users' files as text, and writing files so that a failure leaves the old one whole."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,27 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from flopcount.core import units
 from flopcount.core.errors import InputError
+from flopcount.core.limits import MAX_TEXT_FILE_BYTES
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_FILE_BYTES) -> str:
+    """In any encoding that Windows or a spreadsheet saves. Damage spoils only its own bytes."""
+    # Not charset-normalizer, which takes some short files in UTF-8 for Windows-1252.
+    import chardet
+
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror or error}") from error
+    if len(content) > limit:
+        raise InputError(f"{path} is over the limit of {units.size(limit)}")
+    found = chardet.detect(content, max_bytes=limit, include_encodings=_ENCODINGS)
+    return content.decode(found["encoding"] or "utf-8", "replace").lstrip("\ufeff")
 
 
 @contextmanager

@@ -20,6 +20,7 @@ MAX_SAMPLES = 10**18  # or tokens, in one run
 MAX_TEXT_FILE_BYTES = 64 * 2**20
 MAX_RESULTS_FILE_BYTES = 512 * 2**20
 MAX_RESULTS_NESTING = 32
+LARGEST_AMOUNT = 1e150  # in saved results, so that any ratio of two is a finite float
 MAX_TRACE_BYTES = 2**31 - 1  # the most that a Protocol Buffer holds
 
 _Number = TypeVar("_Number", int, float)

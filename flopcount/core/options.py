@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Generic, Literal, Self, overload
 from flopcount.core.errors import InputError
 from flopcount.core.fields import TRUTH, Field, T
 from flopcount.core.names import suggestion
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import Result
 
 
 @dataclass
@@ -147,11 +148,11 @@ class Command(Options):
 
     example: ClassVar[str]
 
-    def run(self, progress: Progress) -> Iterable[Row]:
+    def run(self, progress: Progress) -> Iterable[Result]:
         raise NotImplementedError
 
-    def failed(self, rows: Sequence[Row]) -> bool:
-        """For a gate, whether its results are bad news."""
+    def fails(self, result: Any) -> bool:
+        """For a gate, whether one of its results is bad news."""
         return False
 
     @property

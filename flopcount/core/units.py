@@ -18,7 +18,7 @@ def count(value: float) -> str:
     return _scaled(value, 1000, ("", "k", "M", "B", "T"), space="")
 
 
-def whole(value: int) -> str:
+def whole(value: float) -> str:
     return f"{value:,}"
 
 

@@ -19,12 +19,13 @@ from flopcount.core.files import check_writable
 from flopcount.core.limits import within
 from flopcount.core.names import suggestion
 from flopcount.core.options import Command, option, repeated, required
+from flopcount.core.progress import Progress
 from flopcount.core.quantities import parse_count, parse_fraction
-from flopcount.core.rows import Progress, Row
 from flopcount.data import selection
 from flopcount.data.dataset import SPLIT_ORDER, Dataset, Split, split_named
 from flopcount.data.load import load_dataset
 from flopcount.data.npy import export
+from flopcount.data.result import SplitResult
 from flopcount.data.statistics import channel_statistics
 
 _MOST_COUNTED_CLASSES = 100_000
@@ -47,7 +48,7 @@ class DataCommand(Command):
     image_size = option(SIZE, "bring PNG and JPEG files to N×N")
     export = option(Field(Path, "FILE.npz"), "write what was chosen as NumPy arrays")
 
-    def run(self, progress: Progress) -> Iterator[Row]:
+    def run(self, progress: Progress) -> Iterator[SplitResult]:
         """A row for each split that is left once ``split`` and then ``subset`` are applied."""
         if self.export:
             _check_export(self.export, self.path)
@@ -61,7 +62,7 @@ class DataCommand(Command):
             export(dataset, self.export)
         for done, (name, split) in enumerate(dataset.splits.items()):
             progress(f"summarising {name}", done, len(dataset.splits))
-            yield _row(dataset, name, split) | {"exported": self.export and str(self.export)}
+            yield _summary(dataset, name, split, self.export)
 
 
 def _check_export(export_to: Path, source: Path) -> None:
@@ -116,21 +117,22 @@ def _is_share(text: str) -> bool:
     return bool(re.fullmatch(r".*%|0?\.\d+", text.strip()))
 
 
-def _row(dataset: Dataset, name: str, split: Split) -> Row:
+def _summary(dataset: Dataset, name: str, split: Split, exported: Path | None) -> SplitResult:
     mean, std = channel_statistics(split)
     counts = None
     if split.labels is not None and dataset.classes and dataset.classes <= _MOST_COUNTED_CLASSES:
         counts = np.bincount(split.labels, minlength=dataset.classes).tolist()
-    return {
-        "name": dataset.name,
-        "format": dataset.format,
-        "split": name,
-        "samples": len(split),
-        "shape": list(split.images.shape[1:]),
-        "dtype": split.images.dtype.name,
-        "classes": None if split.labels is None else dataset.classes,
-        "class_counts": counts,
-        "mean": mean.tolist(),
-        "std": std.tolist(),
-        "assumptions": list(dataset.assumptions),
-    }
+    return SplitResult(
+        name=dataset.name,
+        format=dataset.format,
+        split=name,
+        samples=len(split),
+        shape=list(split.images.shape[1:]),
+        dtype=split.images.dtype.name,
+        classes=None if split.labels is None else dataset.classes,
+        class_counts=counts,
+        mean=mean.tolist(),
+        std=std.tolist(),
+        assumptions=list(dataset.assumptions),
+        exported=str(exported) if exported else None,
+    )

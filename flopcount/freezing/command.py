@@ -9,7 +9,8 @@ from flopcount.core.fields import (
 )
 from flopcount.core.limits import MAX_LAYERS
 from flopcount.core.options import Command, option, several
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.freezing.result import FreezeOutResult
 from flopcount.freezing.savings import check_sweep, savings
 from flopcount.freezing.study import Study
 from flopcount.models.catalogue import load
@@ -40,7 +41,7 @@ class DenseNetCommand(_StudyCommand):
     depth = several(count(MAX_LAYERS), "of the DenseNet-BC: 6n + 4", "76", aliases=["-L"])
     classes = option(SIZE, "", "100")
 
-    def run(self, progress: Progress) -> Iterator[Row]:
+    def run(self, progress: Progress) -> Iterator[FreezeOutResult]:
         shapes = list(product(self.growth, self.depth))
         check_sweep(
             len(shapes), sum(3 * units_per_block(depth, 6) + 4 for _, depth in shapes), self
@@ -55,7 +56,7 @@ class FreezeOutCommand(Sizes, _StudyCommand):
         TARGET, f"{TARGET_HELP}, where name returns (loss, (params, *batch))", positional=True
     )
 
-    def run(self, progress: Progress) -> Iterator[Row]:
+    def run(self, progress: Progress) -> Iterator[FreezeOutResult]:
         for function in filter(is_function, self.targets):
             why = f"is for models; {function} is taken as it is written"
             self.refuse(["precision", "data", *Sizes.declared], why)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from flopcount.compilers.process import compile_for
 from flopcount.compilers.toolchain import find_toolchain
 from flopcount.compilers.topology import compilable, topology_of
-from flopcount.compilers.verification import compiler_row, compiler_sentences
+from flopcount.compilers.verification import compiler_sentences, verification_of
 from flopcount.core.errors import InputError
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import note
+from flopcount.freezing.result import CompiledStage, FreezeOutResult, schedule_of
 from flopcount.freezing.sampling import StageSample
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
 from flopcount.hardware.catalogue import find_device
 from flopcount.hardware.step_time import seconds_on
-from flopcount.models.freezeout import Schedule
 
 
 def require_compiler(device: str | None) -> None:
@@ -23,9 +24,8 @@ def require_compiler(device: str | None) -> None:
 
 
 def compiled_stages(
-    trainee: Trainee, study: Study, schedules: Sequence[Schedule], progress: Progress
-) -> list[Row]:
-    """What compiling adds to each schedule's row."""
+    trainee: Trainee, study: Study, results: Sequence[FreezeOutResult], progress: Progress
+) -> None:
     assert study.device
     device, name = find_device(study.device), trainee.counts.name
     topology = topology_of(device)
@@ -37,27 +37,21 @@ def compiled_stages(
         progress(doing, done, len(sample.stages))
         compiled.append(next(answers))
         cost = trainee.cost(frozen)
-        ours = {
-            "frozen": frozen,
-            "kernels": sum(op.repeat for op in cost.ops if not op.fused),
-            "predicted_s": seconds_on(trainee.step(frozen), device),
-            "memory_bytes": cost.peak_memory_bytes,
-        }
-        stages.append(ours | compiler_row(compiled[-1], device, cost.peak_memory_bytes))
+        stages.append(
+            CompiledStage(
+                frozen=frozen,
+                kernels=sum(op.repeat for op in cost.ops if not op.fused),
+                predicted_s=seconds_on(trainee.step(frozen), device),
+                memory_bytes=cost.peak_memory_bytes,
+                **verification_of(compiled[-1], device, cost.peak_memory_bytes),
+            )
+        )
     answers.close()
 
-    kernels = [stage["compiler_kernels"] for stage in stages]
-    fits = all(stage["compiler_fits"] for stage in stages)
-    shared = {
-        "topology": topology.name,
-        "compiled_stages": stages,
-        "assumptions": list(compiler_sentences(compiled, device, topology)),
-        "warnings": []
-        if fits
-        else [f"the compiler finds that {name} doesn't fit on {device.name}"],
-    }
-    return [
-        shared
-        | {"saving_kernels": schedule.saving(sample.by_layer(kernels)) if all(kernels) else None}
-        for schedule in schedules
-    ]
+    kernels = sample.by_layer([stage["compiler_kernels"] or 0 for stage in stages])
+    misfit = not all(stage["compiler_fits"] for stage in stages)
+    warnings = [f"the compiler finds that {name} doesn't fit on {device.name}"] * misfit
+    for result in results:
+        result.topology, result.compiled_stages = topology.name, stages
+        result.saving_kernels = schedule_of(result).saving(kernels) if all(kernels) else None
+        note(result, compiler_sentences(compiled, device, topology), warnings)

@@ -1,6 +1,7 @@
 """Timing real training steps at several freeze stages, and weighting them by the schedule."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import jax
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from flopcount.calibration.prediction import predict_here
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountError
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import note
 from flopcount.data.dataset import Split
 from flopcount.freezing.groups import fewest_stages, grouped_cost
+from flopcount.freezing.result import FreezeOutResult, TimedStage, schedule_of
 from flopcount.freezing.sampling import StageSample
 from flopcount.freezing.study import Study
-from flopcount.freezing.trainee import Trainee
-from flopcount.models.freezeout import Schedule, speedup
+from flopcount.freezing.trainee import Counts, Trainee
+from flopcount.models.freezeout import speedup
 from flopcount.targets.user_code import running
 from flopcount.timing import allocator
 from flopcount.timing.compiling import Lowering, compile_together, lower
@@ -23,7 +26,7 @@ from flopcount.timing.profile import record
 from flopcount.timing.sampling import Series
 from flopcount.timing.statistics import FEWEST_SAMPLES
 from flopcount.timing.subject import Subject, training_loop
-from flopcount.timing.timer import time_interleaved
+from flopcount.timing.timer import Timing, time_interleaved
 from flopcount.trace.counter import count_quietly
 
 _SECONDS_A_STAGE, _MOST_SECONDS = 14, 120
@@ -35,18 +38,18 @@ _PROFILED_STEPS = 4
 def cross_check(
     trainee: Trainee,
     study: Study,
-    schedules: Sequence[Schedule],
+    results: Sequence[FreezeOutResult],
     split: Split | None,
     progress: Progress,
-) -> list[Row]:
-    """What measuring adds to each schedule's row. One set of timings serves them all."""
+) -> None:
+    """Adds what is measured to each schedule's result. One set of timings serves them all."""
     name, sample = trainee.counts.name, StageSample.choose(trainee, study.stages)
     trainee.require_room(len(sample.stages))
     with running(name):
-        subjects, stages, costs = _compile(trainee, sample.stages, split, progress)
+        subjects, costs = _compile(trainee, sample.stages, split, progress)
 
     max_time_s = min(_SECONDS_A_STAGE * len(subjects), _MOST_SECONDS)
-    widest = min(schedules, key=lambda schedule: schedule.freeze_times(2)[0])
+    widest = min(map(schedule_of, results), key=lambda schedule: schedule.freeze_times(2)[0])
 
     def enough(series: Sequence[Series]) -> bool:
         samples = [own.samples_s for own in series]
@@ -61,8 +64,8 @@ def cross_check(
     timings = time_interleaved(subjects, max_time_s, enough)
     # The stages take turns, so what disturbs one disturbs all, and is said once.
     warnings = [f"timing {name}: {text}" for text in timings[0].warnings or timings[-1].warnings]
-    for stage, subject, timing in zip(stages, subjects, timings, strict=True):
-        stage |= {"step_s": timing.median_s, "ci_s": timing.ci_s, **_on_device(subject)}
+    stages = list(map(partial(_stage, trainee.counts), sample.stages, subjects, timings, costs))
+    for stage in stages:
         if abs(stage["flops_traced"] - stage["flops_analytic"]) >= 1:
             warnings.append(
                 f"with {stage['frozen']} layers frozen, the step that was timed doesn't have the "
@@ -74,22 +77,16 @@ def cross_check(
     for stage, seconds in zip(stages, predicted_s, strict=True):
         stage["predicted_s"] = seconds
 
-    shared = {
-        "device": timings[0].device,
-        "stages": stages,
-        "rounds": len(timings[0].samples_s),
-        "warnings": warnings,
-        "assumptions": [*assumptions, *allocator.assumptions(timings[0].device)],
-    }
     samples = [timing.samples_s for timing in timings]
-    steps = study.steps(trainee.counts.batch)
-    return [shared | _savings(schedule, sample, samples, stages, steps) for schedule in schedules]
+    for result in results:
+        result.device, result.stages, result.rounds = timings[0].device, stages, len(samples[0])
+        _add_savings(result, sample, samples, stages)
+        note(result, [*assumptions, *allocator.assumptions(result.device)], warnings)
 
 
 def _compile(
     trainee: Trainee, frozen_counts: list[int], split: Split | None, progress: Progress
-) -> tuple[list[Subject], list[Row], list[Cost]]:
-    size, analytic = trainee.counts.batch, trainee.counts.stage_flops
+) -> tuple[list[Subject], list[Cost]]:
     steps = list(map(trainee.runnable, frozen_counts))
 
     jitted = [step.jitted() for step in steps]
@@ -107,39 +104,37 @@ def _compile(
         for wave in waves
         for future in compile_together(lowerings(wave), compile_or_load)
     ]
-    subjects, stages, costs = [], [], []
-    for frozen, step, fn, executable in zip(frozen_counts, steps, jitted, executables, strict=True):
-        subject = training_loop(executable, *trainee.arguments(step, split))
-        # Afterwards, so that the tracing is in compile_s, and JAX still has its result.
-        traced, _ = count_quietly(fn, step.abstract_args, None, strict=False)
-        per_sample, rest = divmod(traced.matmul_flops, size)
-        xla = _xla_flops(subject)
-        subjects.append(subject)
-        costs.append(traced)
-        stages.append(
-            {
-                "frozen": frozen,
-                "flops_analytic": analytic[frozen],
-                "flops_traced": traced.matmul_flops / size if rest else per_sample,
-                "flops_traced_all": traced.flops // size,
-                "flops_xla": xla and round(xla / size),
-                "compile_s": subject.compile_s,
-            }
-        )
-    return subjects, stages, costs
+    subjects = [
+        training_loop(executable, *trainee.arguments(step, split))
+        for step, executable in zip(steps, executables, strict=True)
+    ]
+    # Afterwards, so that the tracing is in compile_s, and JAX still has its result.
+    costs = [
+        count_quietly(fn, step.abstract_args, None, strict=False)[0]
+        for step, fn in zip(steps, jitted, strict=True)
+    ]
+    return subjects, costs
 
 
-def _on_device(subject: Subject) -> Row:
-    """What the profiler saw of a step on an accelerator."""
+def _stage(counts: Counts, frozen: int, subject: Subject, timing: Timing, cost: Cost) -> TimedStage:
+    size, xla = counts.batch, _xla_flops(subject)
+    per_sample, rest = divmod(cost.matmul_flops, size)
     try:
-        timelines = [] if jax.default_backend() == "cpu" else record(subject, _PROFILED_STEPS)
+        profiled = [] if jax.default_backend() == "cpu" else record(subject, _PROFILED_STEPS)
     except FlopcountError:  # another profiler is at work
-        timelines = []
-    if not timelines:
-        return {"device_s": None, "launches": None}
+        profiled = []
     return {
-        "device_s": timelines[0].busy_s / _PROFILED_STEPS,
-        "launches": round(len(timelines[0].ops) / _PROFILED_STEPS),
+        "frozen": frozen,
+        "flops_analytic": counts.stage_flops[frozen],
+        "flops_traced": cost.matmul_flops / size if rest else per_sample,
+        "flops_traced_all": cost.flops // size,
+        "flops_xla": round(xla / size) if xla else None,
+        "compile_s": subject.compile_s,
+        "step_s": timing.median_s,
+        "ci_s": list(timing.ci_s),
+        "device_s": profiled[0].busy_s / _PROFILED_STEPS if profiled else None,
+        "launches": round(len(profiled[0].ops) / _PROFILED_STEPS) if profiled else None,
+        "predicted_s": None,
     }
 
 
@@ -149,13 +144,13 @@ def _xla_flops(subject: Subject) -> float | None:
     return flops if flops > 0 else None
 
 
-def _savings(
-    schedule: Schedule,
+def _add_savings(
+    result: FreezeOutResult,
     sample: StageSample,
     samples: Sequence[Sequence[float]],
-    stages: list[Row],
-    steps: int,
-) -> Row:
+    stages: Sequence[TimedStage],
+) -> None:
+    schedule = schedule_of(result)
     saving, interval = sample.saving(schedule, samples)
     # Relative to the unfrozen step of the same round, as the saving is.
     ratios = np.median(np.array(samples) / samples[0], axis=1)
@@ -163,7 +158,7 @@ def _savings(
     every = range(len(relative))
     compile_s = np.array(sample.by_layer([stage["compile_s"] for stage in stages]))
     shares = schedule.stage_shares(len(relative))
-    steps_s = stages[0]["step_s"] * steps
+    steps_s = stages[0]["step_s"] * result.steps
     unfrozen_s = steps_s + compile_s[0]
 
     def net(gross: float, compiled: Sequence[int]) -> float:
@@ -172,17 +167,15 @@ def _savings(
     reached = sorted({0, *(stage for stage in every if shares[stage] > 0)})
     groups = fewest_stages(relative, shares, _KEPT_BY_GROUPS)
     lost_to_groups = grouped_cost(relative, shares, groups) - grouped_cost(relative, shares, every)
-    predicted_s = [stage["predicted_s"] for stage in stages]
-    return {
-        "saving_predicted": None
-        if None in predicted_s
-        else schedule.saving(sample.fill(predicted_s)),
-        "saving_measured": saving,
-        "saving_measured_ci": interval,
-        "speedup_measured": speedup(saving),
-        "unfrozen_s": float(unfrozen_s),
-        "compile_s": float(compile_s[reached].sum()),
-        "saving_net": net(saving, reached),
-        "freeze_groups": groups[1:],
-        "saving_net_grouped": net(saving - lost_to_groups, groups),
-    }
+    predicted_s = [stage["predicted_s"] or 0 for stage in stages]
+    result.saving_predicted = (
+        schedule.saving(sample.fill(predicted_s)) if all(predicted_s) else None
+    )
+    result.saving_measured, result.saving_measured_ci = saving, list(interval)
+    result.speedup_measured = speedup(saving)
+    result.unfrozen_s, result.compile_s = float(unfrozen_s), float(compile_s[reached].sum())
+    result.saving_net = net(saving, reached)
+    result.freeze_groups, result.saving_net_grouped = (
+        groups[1:],
+        net(saving - lost_to_groups, groups),
+    )

@@ -7,8 +7,10 @@ from flopcount.calibration.machine import speeds_needed
 from flopcount.calibration.measuring import LOCAL, local_calibration
 from flopcount.core import units
 from flopcount.core.cost import Cost
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import note
 from flopcount.core.step import Step
+from flopcount.freezing.result import FreezeOutResult, schedule_of
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
 from flopcount.hardware.catalogue import find_device
@@ -16,7 +18,6 @@ from flopcount.hardware.constants import published_fit
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import seconds_on
 from flopcount.hardware.uncertainty import Case, step_range
-from flopcount.models.freezeout import Schedule
 from flopcount.targets.capacity import device_memory
 
 
@@ -29,8 +30,8 @@ class _Outlook(NamedTuple):
 
 
 def forecast(
-    trainee: Trainee, study: Study, schedules: Sequence[Schedule], progress: Progress
-) -> list[Row]:
+    trainee: Trainee, study: Study, results: Sequence[FreezeOutResult], progress: Progress
+) -> None:
     unfrozen = trainee.step(0)
     needed = unfrozen.memory.total
     device, step_s, memory_bytes, price, assumptions = (
@@ -50,19 +51,12 @@ def forecast(
     def dollars(seconds: float) -> float | None:
         return None if price is None else seconds / 3600 * price
 
-    return [
-        {
-            "device": device,
-            "saving_predicted": (saving := schedule.saving(step_s)),
-            "unfrozen_s": run_s,
-            "saved_s": saving * run_s,
-            "unfrozen_usd": dollars(run_s),
-            "saved_usd": dollars(saving * run_s),
-            "assumptions": assumptions,
-            "warnings": warnings,
-        }
-        for schedule in schedules
-    ]
+    for result in results:
+        result.device = device
+        result.saving_predicted = saving = schedule_of(result).saving(step_s)
+        result.unfrozen_s, result.saved_s = run_s, saving * run_s
+        result.unfrozen_usd, result.saved_usd = dollars(run_s), dollars(saving * run_s)
+        note(result, assumptions, warnings)
 
 
 def _listed(trainee: Trainee, study: Study, unfrozen: Step) -> _Outlook:

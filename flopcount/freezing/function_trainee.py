@@ -12,7 +12,7 @@ from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_FUNCTION_LAYERS
 from flopcount.core.precisions import precision_of
-from flopcount.core.rows import Progress
+from flopcount.core.progress import Progress
 from flopcount.core.step import Step
 from flopcount.data.dataset import Split
 from flopcount.freezing.children import Children, children_of

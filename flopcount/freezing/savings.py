@@ -1,4 +1,4 @@
-"""The rows of `densenet` and `freezeout`: one for each model and schedule."""
+"""The results of `densenet` and `freezeout`: one for each model and schedule."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,9 @@ from itertools import product
 from flopcount.core import units
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_SWEEP_LAYERS, MAX_SWEEP_ROWS
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
 from flopcount.freezing.published import published_saving
+from flopcount.freezing.result import FreezeOutResult
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Counts, Trainee
 from flopcount.freezing.zoo_trainee import ZooTrainee
@@ -21,7 +22,7 @@ _DENSENET_BC = re.compile(r"densenet-bc-(\d+)-(\d+)")
 
 def savings(
     targets: Sequence[Model | Function | str], study: Study, progress: Progress
-) -> Iterator[Row]:
+) -> Iterator[FreezeOutResult]:
     """A string names a loss function."""
     layers = sum(len(target.layers) for target in targets if isinstance(target, Model))
     study.check()
@@ -49,13 +50,13 @@ def savings(
         if study.measure:
             from flopcount.freezing.cross_check import cross_check
 
-            rows = _joined(rows, cross_check(trainee, study, schedules, split, progress))
+            cross_check(trainee, study, rows, split, progress)
         elif study.device:
             from flopcount.freezing.forecast import forecast
 
-            rows = _joined(rows, forecast(trainee, study, schedules, progress))
+            forecast(trainee, study, rows, progress)
         if study.verify:
-            rows = _joined(rows, compiled_stages(trainee, study, schedules, progress))
+            compiled_stages(trainee, study, rows, progress)
         yield from rows
 
 
@@ -67,21 +68,14 @@ def _trainee(target: Model | Function | str, study: Study, progress: Progress) -
     return FunctionTrainee(target, study.given("batch").get("batch"), progress)
 
 
-def _counted_sentence(rows: Sequence[Row]) -> str:
+def _counted_sentence(rows: Sequence[FreezeOutResult]) -> str:
     """Of one model, at the t₀ of its first row."""
-    own = {row["scale"]: row for row in reversed(rows)}
+    own = {row.scale: row for row in reversed(rows)}
     savings = (
-        f"{units.percent(row['saving_flops'])} ({scale}, t₀ = {row['t0']:.3g})"
-        for scale, row in sorted(own.items(), key=lambda each: each[1]["saving_flops"])
+        f"{units.percent(row.saving_flops)} ({scale}, t₀ = {row.t0:.3g})"
+        for scale, row in sorted(own.items(), key=lambda each: each[1].saving_flops)
     )
-    return f"Counted for {rows[0]['name']}: FreezeOut saves {', '.join(savings)} of the FLOPs."
-
-
-def _joined(rows: Sequence[Row], extras: Sequence[Row]) -> list[Row]:
-    return [
-        row | extra | {key: [*row[key], *extra[key]] for key in ("assumptions", "warnings")}
-        for row, extra in zip(rows, extras, strict=True)
-    ]
+    return f"Counted for {rows[0].name}: FreezeOut saves {', '.join(savings)} of the FLOPs."
 
 
 def check_sweep(models: int, layers: int, study: Study) -> None:
@@ -112,31 +106,33 @@ def _schedules(study: Study, flops: Sequence[int]) -> tuple[list[Schedule], list
     return [Schedule(t0, scale) for scale, t0 in solved.items() if t0 is not None], unreachable
 
 
-def _counted(counts: Counts, study: Study, schedule: Schedule, warnings: list[str]) -> Row:
+def _counted(
+    counts: Counts, study: Study, schedule: Schedule, warnings: list[str]
+) -> FreezeOutResult:
     saving = schedule.saving(counts.stage_flops)
     depth = growth = published = None
     if match := _DENSENET_BC.fullmatch(counts.name):
         depth, growth = int(match[1]), int(match[2])
         published = published_saving(depth, growth, schedule)
-    return {
-        "name": counts.name,
-        "growth": growth,
-        "depth": depth,
-        "t0": schedule.t0,
-        "scale": schedule.scale,
-        "params": counts.params,
-        "forward_flops": sum(counts.forward_flops.values()),
-        "train_flops": counts.stage_flops[0],
-        "saving_published": published,
-        "saving_flops": saving,
-        "speedup_flops": speedup(saving),
-        "epochs": study.epochs,
-        "constant_time_epochs": study.epochs * speedup(saving),
-        "batch": counts.batch,
-        "precision": counts.precision,
-        "steps": study.steps(counts.batch),
-        "layer_costs": counts.forward_flops,
-        "stage_flops": counts.stage_flops,
-        "assumptions": list(counts.assumptions),
-        "warnings": [*counts.warnings, *warnings],
-    }
+    return FreezeOutResult(
+        name=counts.name,
+        growth=growth,
+        depth=depth,
+        t0=schedule.t0,
+        scale=schedule.scale,
+        params=counts.params,
+        forward_flops=sum(counts.forward_flops.values()),
+        train_flops=counts.stage_flops[0],
+        saving_published=published,
+        saving_flops=saving,
+        speedup_flops=speedup(saving),
+        epochs=study.epochs,
+        constant_time_epochs=study.epochs * speedup(saving),
+        batch=counts.batch,
+        precision=counts.precision,
+        steps=study.steps(counts.batch),
+        layer_costs=counts.forward_flops,
+        stage_flops=counts.stage_flops,
+        assumptions=list(counts.assumptions),
+        warnings=[*counts.warnings, *warnings],
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import TYPE_CHECKING
 
-from flopcount.core.rows import Row
+from flopcount.gate.result import TimeChange
 
 if TYPE_CHECKING:
     from flopcount.timing.paired import Comparison
@@ -19,7 +19,7 @@ def settled(attempts: Sequence["Comparison"]) -> bool:
     return attempts[0].verdict == "same" or 2 in votes.values() or len(attempts) == _MOST_ATTEMPTS
 
 
-def combined(attempts: Sequence["Comparison"]) -> Row:
+def combined(attempts: Sequence["Comparison"]) -> TimeChange:
     """The attempts that agree, or all if none do, under an interval that spans theirs."""
     agreeing = [attempt for attempt in attempts if attempt.verdict == attempts[-1].verdict]
     is_agreed = len(agreeing) > len(attempts) / 2
@@ -29,7 +29,7 @@ def combined(attempts: Sequence["Comparison"]) -> Row:
         "base": median(one.a_s for one in used),
         "new": median(one.b_s for one in used),
         "ratio": median(one.ratio for one in used),
-        "ci": ci,
+        "ci": list(ci),
         "verdict": used[0].verdict if is_agreed else "inconclusive",
         "device": used[0].device,
     }

@@ -1,6 +1,6 @@
 """`flopcount compare`"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from flopcount.core.errors import InputError
@@ -10,9 +10,10 @@ from flopcount.core.fields import (
     Field,
 )
 from flopcount.core.options import Command, option, several, switch
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
 from flopcount.core.verdicts import THRESHOLD, parse_threshold
 from flopcount.gate.changes import Gate
+from flopcount.gate.result import Change
 from flopcount.gate.saved_runs import compare_files
 from flopcount.gate.trials import compare_revision
 from flopcount.targets.options import (
@@ -44,7 +45,7 @@ class CompareCommand(_Revision, Command):
     )
     strict = switch("also fail on whatever is inconclusive, added or removed")
 
-    def run(self, progress: Progress) -> Iterator[Row]:
+    def run(self, progress: Progress) -> Iterator[Change]:
         gate = Gate(self.threshold, self.strict)
         if self.git is None:
             if len(self.inputs) != 2:
@@ -65,5 +66,5 @@ class CompareCommand(_Revision, Command):
         ):
             yield from gate.changes(*trial)
 
-    def failed(self, rows: Sequence[Row]) -> bool:
-        return any(row["failed"] for row in rows)
+    def fails(self, result: Change) -> bool:
+        return result.failed

@@ -7,27 +7,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flopcount.core.errors import InputError
-from flopcount.core.rows import Row
+from flopcount.core.fields import located
 from flopcount.core.verdicts import ERROR_RATE, verdict_of
 from flopcount.gate import separate_runs
 from flopcount.gate.changes import Gate
-from flopcount.results.benchmarks import METRICS, TIME, Key, Sighting, benchmarks_in, short_names
-from flopcount.results.reading import read_results
+from flopcount.gate.result import Change, TimeChange
+from flopcount.results.benchmarks import (
+    METRICS,
+    TIME,
+    BenchmarkRun,
+    Key,
+    benchmarks_in,
+    short_names,
+)
+from flopcount.results.reading import read_records
 
-_Benchmarks = dict[Key, list[Sighting]]
+_Benchmarks = dict[Key, list[BenchmarkRun]]
 
 
 class _Pair(NamedTuple):
     name: str
-    base: Sequence[Sighting]  # empty if that side lacks the benchmark; the latest is judged
-    new: Sequence[Sighting]
+    base: Sequence[BenchmarkRun]  # empty if that side lacks the benchmark; the latest is judged
+    new: Sequence[BenchmarkRun]
     warnings: Sequence[str]
 
     def both_have(self, metric: str) -> bool:
         return all(side and side[-1].value(metric) is not None for side in (self.base, self.new))
 
 
-def compare_files(base_path: Path, new_path: Path, gate: Gate) -> Iterator[Row]:
+def compare_files(base_path: Path, new_path: Path, gate: Gate) -> Iterator[Change]:
     base, new = _read(base_path), _read(new_path)
     pairs = list(_pairs(base, new))
     if not any(pair.both_have(metric) for pair in pairs for metric in METRICS):
@@ -39,24 +47,24 @@ def compare_files(base_path: Path, new_path: Path, gate: Gate) -> Iterator[Row]:
     error_rate = ERROR_RATE / max(sum(pair.both_have(TIME) for pair in pairs), 1)
     for pair in pairs:
         timing = _timing(pair, gate.threshold, error_rate) if pair.both_have(TIME) else None
-        before, after = (side[-1].row if side else {} for side in (pair.base, pair.new))
+        before, after = (
+            side[-1] if side else BenchmarkRun({}, {}) for side in (pair.base, pair.new)
+        )
         yield from gate.changes(pair.name, before, after, timing, pair.warnings)
 
 
 def _read(path: Path) -> _Benchmarks:
-    results = read_results(path)
-    try:
+    results = read_records(path)
+    with located(str(path)):
         found = benchmarks_in(results)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     if not found:
         raise InputError(f"{path} holds no benchmarks: save them from count, bench or pytest")
     return found
 
 
 def _contents(path: Path, benchmarks: _Benchmarks) -> str:
-    key, sightings = next(iter(benchmarks.items()))
-    metrics = ", ".join(metric for metric in METRICS if sightings[-1].value(metric) is not None)
+    key, runs = next(iter(benchmarks.items()))
+    metrics = ", ".join(metric for metric in METRICS if runs[-1].value(metric) is not None)
     more = f" and {len(benchmarks) - 1:,} more" if len(benchmarks) > 1 else ""
     return f"{path} has {str(key)!r} [{metrics}]{more}"
 
@@ -69,12 +77,12 @@ def _pairs(base: _Benchmarks, new: _Benchmarks) -> Iterator[_Pair]:
     paired = set(partners.values())
     removed = [key for key in base if key not in paired]
     names = short_names([*new, *removed])
-    for key, sightings in new.items():
+    for key, runs in new.items():
         if partner := partners.get(key):
-            warnings = list(_differences(partner, key, base[partner][-1], sightings[-1]))
-            yield _Pair(names[key], base[partner], sightings, warnings)
+            warnings = list(_differences(partner, key, base[partner][-1], runs[-1]))
+            yield _Pair(names[key], base[partner], runs, warnings)
         else:
-            yield _Pair(names[key], [], sightings, [])
+            yield _Pair(names[key], [], runs, [])
     for key in removed:
         yield _Pair(names[key], base[key], [], [])
 
@@ -87,7 +95,9 @@ def _sole(benchmarks: _Benchmarks) -> dict[str, Key]:
     return {name: keys[0] for name, keys in namesakes.items() if len(keys) == 1}
 
 
-def _differences(base_key: Key, new_key: Key, base: Sighting, new: Sighting) -> Iterator[str]:
+def _differences(
+    base_key: Key, new_key: Key, base: BenchmarkRun, new: BenchmarkRun
+) -> Iterator[str]:
     """What else changed besides the code, and may be the cause of a change."""
     if base_key.settings != new_key.settings:
         before, after = (
@@ -101,13 +111,13 @@ def _differences(base_key: Key, new_key: Key, base: Sighting, new: Sighting) -> 
             yield f"{tool} changed from {was} to {now} between the runs, which can move the results"
 
 
-def _timing(pair: _Pair, threshold: float, error_rate: float) -> Row:
+def _timing(pair: _Pair, threshold: float, error_rate: float) -> TimeChange:
     base, new = pair.base[-1], pair.new[-1]
     machines = [" with ".join(one.machine) for one in (base, new)]
     if base.machine != new.machine:
         warning = f"times from different machines are not compared: {' and '.join(machines)}"
         return {"verdict": "inconclusive", "warnings": [warning]}
-    found: Row = {"device": new.machine[0]}
+    found: TimeChange = {"device": new.machine[0]}
     hosts = [one.environment.get("host") for one in (base, new)]
     if all(hosts) and hosts[0] != hosts[1]:
         found["warnings"] = [
@@ -121,7 +131,7 @@ def _timing(pair: _Pair, threshold: float, error_rate: float) -> Row:
         "base": estimate.base_s,
         "new": estimate.new_s,
         "ratio": estimate.ratio,
-        "ci": estimate.ci,
+        "ci": list(estimate.ci),
         "verdict": verdict_of(estimate.ratio, estimate.ci, threshold),
         "assumptions": [_NOISE_MEASURED if estimate.noise_measured else _NOISE_ASSUMED],
     }

@@ -9,7 +9,7 @@ from math import exp, log, sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from flopcount.results.benchmarks import COUNTS, TIME, Sighting
+from flopcount.results.benchmarks import COUNTS, TIME, BenchmarkRun
 
 # Standard deviations of the logarithm of a run's median. bench/timing_gate.py measures the first.
 ASSUMED_NOISE = 0.2
@@ -26,20 +26,20 @@ class Ratio(NamedTuple):
     noise_measured: bool
 
 
-def repeats(sightings: Sequence[Sighting]) -> list[Sighting]:
+def repeats(runs: Sequence[BenchmarkRun]) -> list[BenchmarkRun]:
     """The latest timing, and those before it of the same code on the same machine."""
 
-    def conditions(sighting: Sighting) -> object:
-        made = sighting.environment
-        counts = [sighting.value(metric) for metric in COUNTS]
-        return made.get("commit"), made.get("jax"), sighting.machine, counts
+    def conditions(run: BenchmarkRun) -> object:
+        made = run.environment
+        counts = [run.value(metric) for metric in COUNTS]
+        return made.get("commit"), made.get("jax"), run.machine, counts
 
     # By value, because a record that was copied into the file twice is still one run.
-    timed = {one.value(TIME): one for one in sightings if one.value(TIME)}
-    return [one for one in timed.values() if conditions(one) == conditions(sightings[-1])]
+    timed = {one.value(TIME): one for one in runs if one.value(TIME)}
+    return [one for one in timed.values() if conditions(one) == conditions(runs[-1])]
 
 
-def estimate(base: Sequence[Sighting], new: Sequence[Sighting], error_rate: float) -> Ratio:
+def estimate(base: Sequence[BenchmarkRun], new: Sequence[BenchmarkRun], error_rate: float) -> Ratio:
     """Student's interval on the logarithms, if runs were repeated; otherwise a cautious guess."""
     sides = [[log(one.row[TIME]) for one in side] for side in (base, new)]
     before, after = map(fmean, sides)
@@ -58,12 +58,12 @@ def estimate(base: Sequence[Sighting], new: Sequence[Sighting], error_rate: floa
     return Ratio(_typical(base), _typical(new), ratio, ci, measured)
 
 
-def _typical(side: Sequence[Sighting]) -> float:
+def _typical(side: Sequence[BenchmarkRun]) -> float:
     seconds: list[float] = [one.row[TIME] for one in side]
     return seconds[0] if len(seconds) == 1 else exp(fmean(map(log, seconds)))
 
 
-def _noise_within(sightings: Sequence[Sighting]) -> float:
+def _noise_within(runs: Sequence[BenchmarkRun]) -> float:
     """A 95% interval is about four standard errors wide."""
-    intervals = [one.interval_s for one in sightings if one.interval_s]
+    intervals = [one.interval_s for one in runs if one.interval_s]
     return fmean([log(high / low) / 4 for low, high in intervals] or [0])

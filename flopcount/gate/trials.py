@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_SWEEP_ROWS, within
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import Row
 from flopcount.gate import provenance
 from flopcount.gate.attempts import combined, settled
 from flopcount.gate.repository import Repository
+from flopcount.gate.result import TimeChange
 from flopcount.gate.worker import Worker
+from flopcount.results.benchmarks import BenchmarkRun
 from flopcount.targets.loading import is_function
 
 if TYPE_CHECKING:
@@ -22,9 +25,9 @@ if TYPE_CHECKING:
 
 class Trial(NamedTuple):
     name: str
-    base: Row  # its counts; empty if the revision can't run the target
-    new: Row
-    timing: Row | None
+    base: BenchmarkRun  # its counts; empty if the revision can't run the target
+    new: BenchmarkRun
+    timing: TimeChange | None
     warnings: list[str]
 
 
@@ -46,7 +49,7 @@ def compare_revision(
         stack.callback(new.stop)
         progress(f"loading {revision} ({commit[:12]}) and the working tree", 0, 1)
         base.start()
-        jobs = [job for target in dict.fromkeys(targets) for job in _jobs(new, target, options)]
+        jobs = [job for target in dict.fromkeys(targets) for job in _cases(new, target, options)]
         within("the number of benchmarks", len(jobs), 1, MAX_SWEEP_ROWS)
         sides = _Sides(repository, base, new, threshold, max_time_s, comparisons=len(jobs))
         waiting = []  # until it is known that the gate compares anything at all
@@ -60,14 +63,14 @@ def compare_revision(
             raise InputError(f"nothing to compare: {waiting[0].warnings[0]}")
 
 
-class _Job(NamedTuple):
+class _Case(NamedTuple):
     label: str
     target: str
     options: Mapping[str, Any]
     member: str | None  # its name within a suite
 
 
-def _jobs(worker: Worker, target: str, options: Mapping[str, Any]) -> Iterator[_Job]:
+def _cases(worker: Worker, target: str, options: Mapping[str, Any]) -> Iterator[_Case]:
     worker.send("jobs", target=target, options=options)
     jobs = worker.receive()
     is_suite = len({job["name"] for job in jobs}) > 1
@@ -77,7 +80,7 @@ def _jobs(worker: Worker, target: str, options: Mapping[str, Any]) -> Iterator[_
         # Left to itself, each side would choose a batch to suit its own cost.
         pinned = {**options, "batches": [batch] if batch else []}
         label = f"{name} (batch={batch})" if is_sweep else name
-        yield _Job(label, target, pinned, name if is_suite else None)
+        yield _Case(label, target, pinned, name if is_suite else None)
 
 
 class _NotInRevision(InputError):
@@ -98,12 +101,18 @@ class _Sides:
     _on_cpu: bool = False  # as far as is known
     _borrowed: set[Path] = field(default_factory=set)
 
-    def trial(self, job: _Job) -> Trial:
+    def trial(self, job: _Case) -> Trial:
         try:
             before, after = self._load(job)
         except _NotInRevision as absence:
             warning = f"{job.label} counts as added, because {absence}"
-            return Trial(job.label, {}, absence.new_counts, None, [warning])
+            return Trial(
+                job.label,
+                BenchmarkRun({}, {}),
+                BenchmarkRun(absence.new_counts, {}),
+                None,
+                [warning],
+            )
         attempts = [self._time(before, after)]
         # A process can be a few percent slower than its twin for as long as it lives, by the
         # luck of its memory layout, and no interval shows that. So fresh ones must agree.
@@ -114,9 +123,10 @@ class _Sides:
         self.timed = True
         timing = combined(attempts) | {"assumptions": after["assumptions"]}
         warnings = list(self._doubts(job.target, after["modules"]))
-        return Trial(job.label, before["counts"], after["counts"], timing, warnings)
+        base, new = (BenchmarkRun(side["counts"], {}) for side in (before, after))
+        return Trial(job.label, base, new, timing, warnings)
 
-    def _load(self, job: _Job) -> tuple[Row, Row]:
+    def _load(self, job: _Case) -> tuple[Row, Row]:
         old_target, borrowed = self._at_revision(job.target)
         load = partial(Worker.send, method="load", options=job.options, name=job.member)
         load(self.new, target=job.target)

@@ -1,15 +1,16 @@
 """The devices that flopcount knows: its own, and those in the user's files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
 from flopcount.core.errors import InputError
-from flopcount.core.fields import located
+from flopcount.core.fields import Entry, located
 from flopcount.core.names import choose, fold
 from flopcount.core.sheets.reader import read_entries
+from flopcount.core.sheets.toml_tables import read_toml
 from flopcount.hardware.device import Device
 from flopcount.hardware.entries import FIELDS, device_from
 
@@ -51,13 +52,14 @@ def recognise(
 
 @cache
 def built_in() -> Catalogue:
-    return _amended({}, Path(__file__).with_name("catalogue.toml"))
+    path = Path(__file__).with_name("catalogue.toml")
+    return _amended({}, path, read_toml(path.read_text("utf-8"), path.name, FIELDS))
 
 
-def _amended(devices: Catalogue, path: Path) -> Catalogue:
+def _amended(devices: Catalogue, path: Path, entries: Sequence[Entry] = ()) -> Catalogue:
     amended = dict(devices)
     seen = set()
-    for place, entry, title in read_entries(path, FIELDS):
+    for place, entry, title in entries or read_entries(path, FIELDS):
         with located(place):
             if not (name := entry.get("device", title)):
                 raise InputError("the entry needs a `device`, its short name")

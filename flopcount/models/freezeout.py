@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from math import cos, pi
+from typing import Literal
 
 from flopcount.core.limits import within
 from flopcount.core.workload import Workload
@@ -14,13 +15,14 @@ from flopcount.models.arithmetic.layer_cost import LayerCost
 from flopcount.models.arithmetic.model_cost import layer_costs
 from flopcount.models.spec import Layer, Model
 
-POWERS = {"linear": 1, "squared": 2, "cubic": 3}
+Scale = Literal["linear", "squared", "cubic"]
+POWERS: dict[Scale, int] = {"linear": 1, "squared": 2, "cubic": 3}
 
 
 @dataclass(frozen=True)
 class Schedule:
     t0: float = 0.8
-    scale: str = "cubic"
+    scale: Scale = "cubic"
 
     def __post_init__(self) -> None:
         within("t0", self.t0, 0, 1)
@@ -50,7 +52,7 @@ def speedup(saving: float) -> float:
     return 1 / (1 - saving)
 
 
-def solve_t0(saving: float, scale: str, stage_costs: Sequence[float]) -> float | None:
+def solve_t0(saving: float, scale: Scale, stage_costs: Sequence[float]) -> float | None:
     """The t₀ that gives this saving, or None if even t₀ = 0 falls short."""
     if Schedule(0, scale).saving(stage_costs) < saving:
         return None

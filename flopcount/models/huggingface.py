@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from flopcount.core.errors import InputError
-from flopcount.core.limits import MAX_TEXT_FILE_BYTES
+from flopcount.core.fields import located
+from flopcount.core.files import read_text
 from flopcount.models.spec import Model
 from flopcount.models.zoo.decoder import DecoderShape, decoder, gpt2_shape
 from flopcount.models.zoo.vit import VitShape, vit
@@ -40,8 +41,9 @@ def read_config(path: Path) -> Builder:
     """The builder of the model that a config.json, or the folder holding one, describes."""
     if path.is_dir():
         path /= "config.json"
-    try:
-        config = _read(path)
+    text = read_text(path)
+    with located(str(path)):
+        config = _parsed(text)
         kind = config.get("model_type")
         if not isinstance(kind, str) or kind not in _TYPES:
             raise InputError(f"model_type {kind!r} is not supported, only {', '.join(_TYPES)}")
@@ -51,21 +53,11 @@ def read_config(path: Path) -> Builder:
         _check_head(config)
         name = path.absolute().parent.name if path.name == "config.json" else path.stem
         return _TYPES[kind](name, config)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
-def _read(path: Path) -> _Config:
+def _parsed(text: str) -> _Config:
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_TEXT_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(error.strerror) from error
-    if len(content) > MAX_TEXT_FILE_BYTES:
-        raise InputError("too large to be a model's configuration")
-    try:
-        # Only labels can hold anything but ASCII, so a wrong guess at an encoding does no harm.
-        settings = json.loads(content.decode(json.detect_encoding(content), "replace"))
+        settings = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}") from error
     if not isinstance(settings, dict):

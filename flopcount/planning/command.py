@@ -1,4 +1,4 @@
-"""``flopcount plan``: scenarios to rows."""
+"""``flopcount plan``: scenarios to results."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,17 +15,18 @@ from flopcount.core.fields import (
 from flopcount.core.machine import device_label
 from flopcount.core.names import fold
 from flopcount.core.options import Command, option, repeated
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
 from flopcount.hardware.catalogue import Catalogue, catalogue, find_device, recognise
 from flopcount.hardware.constants import published_fit
 from flopcount.hardware.device import Device
+from flopcount.planning.describing import as_alternative, described
 from flopcount.planning.job import Job
 from flopcount.planning.planner import Plan
-from flopcount.planning.rows import plan_row, summary
+from flopcount.planning.result import PlanResult
 from flopcount.planning.scenario import Columns, Scenario, read_scenarios
 from flopcount.planning.search import best_plans
 from flopcount.planning.targets import Targets
-from flopcount.planning.verification import as_compiled, verified
+from flopcount.planning.verification import as_compiled, verify
 from flopcount.targets.options import (
     TARGET,
     TARGET_HELP,
@@ -48,7 +49,7 @@ class PlanCommand(Columns, Command):
     )
     device_file = option(FILE, "your own devices and prices, CSV or TOML")
 
-    def run(self, progress: Progress) -> Iterator[Row]:
+    def run(self, progress: Progress) -> Iterator[PlanResult]:
         """For one job, each way to run it, the best first; for a file, the best for each job."""
         if self.target and self.model:
             raise InputError("give TARGET or --model, not both")
@@ -66,22 +67,22 @@ class PlanCommand(Columns, Command):
 
 def _plans(
     scenarios: Sequence[Scenario], devices: Catalogue, from_file: bool, progress: Progress
-) -> Iterator[Row]:
+) -> Iterator[PlanResult]:
     # Every job is planned before any is reported, so that a bad row spoils no totals.
     targets = Targets()
     chosen = [_plans_for(scenario, targets, devices) for scenario in scenarios]
     for number, (best, *others) in enumerate(chosen):
-        row = plan_row(best)
+        results = [described(best)]
         if best.job.scenario.verify:
-            progress(f"compiling {row['name']} for {row['device']}", number, len(chosen))
-            row = verified(row, best)
-        if from_file:
-            yield {**row, "alternatives": list(map(summary, others))} if others else row
-        else:
-            ranked = [row, *(plan_row(other, advise=False) for other in others)]
-            searched = others or best.meets is not None
-            for rank, each in enumerate(ranked, 1):
-                yield {**each, "rank": rank} if searched else each
+            progress(f"compiling {results[0].name} for {results[0].device}", number, len(chosen))
+            verify(results[0], best)
+        if from_file and others:
+            results[0].alternatives = list(map(as_alternative, others))
+        elif not from_file and (others or best.meets is not None):
+            results += [described(other, advise=False) for other in others]
+            for rank, result in enumerate(results, 1):
+                result.rank = rank
+        yield from results
 
 
 def _plans_for(scenario: Scenario, targets: Targets, devices: Catalogue) -> list[Plan]:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from flopcount.compilers.compiled import Program
 from flopcount.compilers.process import compile_for
 from flopcount.compilers.topology import compilable, topology_of
-from flopcount.compilers.verification import compiler_row, compiler_sentences
+from flopcount.compilers.verification import compiler_sentences, verification_of
 from flopcount.core.errors import InputError
 from flopcount.core.precisions import RUNNABLE_PRECISIONS
-from flopcount.core.rows import Row
+from flopcount.core.result import note
 from flopcount.planning.planner import Plan
+from flopcount.planning.result import PlanResult
 from flopcount.planning.scenario import Scenario
 from flopcount.targets.target import Target
 
@@ -30,21 +31,19 @@ def as_compiled(scenario: Scenario, target: Target) -> Scenario:
     return scenario.replace(tp=1, pp=1, cp=1, attention="plain")
 
 
-def verified(row: Row, plan: Plan) -> Row:
-    """The row, with what the compiler makes of one micro-batch of its step."""
+def verify(result: PlanResult, plan: Plan) -> None:
+    """Adds what the compiler makes of one micro-batch of its step."""
     device = plan.job.device
     topology = topology_of(device, plan.devices)
     (compiled,) = compile_for(topology, [_program(plan)])
-    found = compiler_row(compiled, device, row["memory_bytes"])
-    warnings = list(row["warnings"])
-    if row["fits"] and not found["compiler_fits"]:
+    result.topology = topology.name
+    vars(result).update(verification_of(compiled, device, result.memory_bytes))
+    note(result, compiler_sentences([compiled], device, topology))
+    if result.fits and not result.compiler_fits:
         compiler = topology.platform.upper()
-        warnings.append(f"The {compiler} compiler finds that {row['name']} doesn't fit.")
-    assumptions = [*row["assumptions"], *compiler_sentences([compiled], device, topology)]
+        note(result, warnings=[f"The {compiler} compiler finds that {result.name} doesn't fit."])
     if plan.layout.micro_batches > 1:
-        assumptions.append("The compiled step is one micro-batch, and accumulates no gradients.")
-    notes = {"assumptions": assumptions, "warnings": warnings}
-    return row | {"topology": topology.name} | found | notes
+        note(result, ["The compiled step is one micro-batch, and accumulates no gradients."])
 
 
 def _program(plan: Plan) -> Program:

@@ -6,8 +6,8 @@ from flopcount.core.fields import (
 )
 from flopcount.core.options import Command, several
 from flopcount.report.output import Output
-from flopcount.results.reading import read_results, runs_in
-from flopcount.results.result import Result
+from flopcount.results.reading import read_records, runs_in
+from flopcount.results.record import Record
 
 
 class ReportCommand(Command):
@@ -18,9 +18,9 @@ class ReportCommand(Command):
         FILE, "from --save, --format json or pytest's --benchmark-json", positional=True
     )
 
-    def records(self, output: Output) -> list[Result]:
+    def records(self, output: Output) -> list[Record]:
         files = {path.resolve(): path for path in self.files}
         for destination in filter(None, (output.output, output.save)):
             if destination.resolve() in files:
                 raise InputError(f"{destination} is being read, so it can't be written as well")
-        return runs_in(record for path in files.values() for record in read_results(path))
+        return runs_in(record for path in files.values() for record in read_records(path))

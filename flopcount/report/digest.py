@@ -3,9 +3,15 @@
 import json
 from collections.abc import Hashable, Sequence
 
-from flopcount.core.rows import Row
-from flopcount.results.benchmarks import METRICS, Sighting, benchmarks_in, key_of, short_names
-from flopcount.results.result import Result
+from flopcount.core.result import Result
+from flopcount.results.benchmarks import (
+    TIME,
+    BenchmarkRun,
+    benchmarks_in,
+    key_of,
+    short_names,
+)
+from flopcount.results.record import Record
 
 HISTORY = "history"
 
@@ -13,7 +19,23 @@ HISTORY = "history"
 _FOLLOWED = ("count", "bench", "pytest")
 
 
-def digest(runs: Sequence[Result]) -> list[Result]:
+class History(Result):
+    """One benchmark, from its first run to its latest."""
+
+    name: str
+    runs: Sequence[BenchmarkRun]
+
+    def series(self, metric: str) -> list[tuple[BenchmarkRun, float]]:
+        """The runs that have a metric. For a time, only those on the latest one's machine."""
+        found = [(run, value) for run in self.runs if (value := run.value(metric))]
+        return [each for each in found if metric != TIME or each[0].machine == found[-1][0].machine]
+
+    def overall(self, metric: str) -> float | None:
+        values = [value for _, value in self.series(metric)]
+        return values[-1] / values[0] if len(values) > 1 else None
+
+
+def digest(runs: Sequence[Record]) -> list[Record]:
     """``runs``, less those that later ones repeat, and closed by a history if there is any."""
     if len(runs) == 1:
         return list(runs)
@@ -27,51 +49,43 @@ def digest(runs: Sequence[Result]) -> list[Result]:
         seen |= subjects
     current = _joined([run for run in runs if id(run) not in superseded]) or [runs[-1]]
     history = _history(followed)
-    return [*current, Result(HISTORY, followed[-1].environment, history)] if history else current
+    return [*current, Record(HISTORY, followed[-1].environment, history)] if history else current
 
 
-def _subjects(run: Result) -> set[Hashable]:
+def _subjects(run: Record) -> set[Hashable]:
     """What a run is about. The parts that ``count --by`` gives are one subject between them."""
     return {
         (
             key_of({**row, "name": ""} if row.get("by") else row, run.command),
-            Sighting(row, run.environment).machine,
+            BenchmarkRun(row, run.environment).machine,
         )
-        for row in run.rows
+        for row in map(vars, run.results)
     }
 
 
-def _joined(runs: Sequence[Result]) -> list[Result]:
+def _joined(runs: Sequence[Record]) -> list[Record]:
     """Runs of one command on different things, with the same code and machine, share a table."""
-    joined: list[Result] = []
-    open_to: dict[str, tuple[Result, set[Hashable]]] = {}
+    joined: list[Record] = []
+    open_to: dict[str, tuple[Record, set[Hashable]]] = {}
     for run in runs:
-        if run.command not in _FOLLOWED or any(row.get("by") for row in run.rows):
+        if run.command not in _FOLLOWED or any(vars(each).get("by") for each in run.results):
             joined.append(run)
             continue
         conditions = json.dumps([run.command, {**run.environment, "time": None}], sort_keys=True)
         subjects = _subjects(run)
         if conditions not in open_to or open_to[conditions][1] & subjects:
-            joined.append(Result(run.command, run.environment, []))
+            joined.append(Record(run.command, run.environment, []))
             open_to[conditions] = joined[-1], set()
-        open_to[conditions][0].rows.extend(run.rows)
+        open_to[conditions][0].results.extend(run.results)
         open_to[conditions][1].update(subjects)
     return joined
 
 
-def _history(runs: Sequence[Result]) -> list[Row]:
+def _history(runs: Sequence[Record]) -> list[Result]:
     followed = {
-        key: sightings
-        for key, sightings in benchmarks_in(runs).items()
-        if len(sightings) > 1 and not sightings[0].row.get("by")
+        key: seen
+        for key, seen in benchmarks_in(runs).items()
+        if len(seen) > 1 and not seen[0].row.get("by")
     }
     names = short_names(followed)
-    return [{"name": names[key], "runs": list(map(_point, seen))} for key, seen in followed.items()]
-
-
-def _point(sighting: Sighting) -> Row:
-    return {
-        **{key: sighting.environment.get(key) for key in ("commit", "time")},
-        "machine": " with ".join(sighting.machine),
-        **{metric: sighting.value(metric) for metric in METRICS},
-    }
+    return [History(name=names[key], runs=seen) for key, seen in followed.items()]

@@ -1,27 +1,24 @@
 """The one model of a report, which every format renders. All its strings are plain text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-from flopcount.core.rows import Row
+from typing import NamedTuple, TypeVar
 
 MISSING = "–"
 
 
-class Column(NamedTuple):
-    """How one value of a row is shown. A column without ``show`` is text, and aligns left."""
+T = TypeVar("T")
 
+
+class Cell(NamedTuple):
     header: str
-    value: str | Callable[[Row], Any]  # a key of the row, or a function of it
-    show: Callable[[Any], str] | None = None
+    text: str | None
+    numeric: bool
 
-    def read(self, row: Row) -> Any:
-        return row.get(self.value) if isinstance(self.value, str) else self.value(row)
 
-    def cell(self, row: Row) -> str:
-        value = self.read(row)
-        return MISSING if value is None else printable((self.show or str)(value))
+def cell(header: str, value: T | None, show: Callable[[T], str] | None = None) -> Cell:
+    """One value under its column's header. Without ``show`` it is text, and aligns left."""
+    return Cell(header, None if value is None else printable((show or str)(value)), bool(show))
 
 
 @dataclass(frozen=True)
@@ -33,16 +30,18 @@ class Table:
     keys: int = 1  # leading columns that identify a row, repeated if the table has to be split
 
     @classmethod
-    def of(
-        cls, title: str, rows: Sequence[Row], columns: Sequence[Column], keys: int = 1
-    ) -> "Table":
-        """The table of ``rows``, without the columns that are empty throughout."""
-        used = [column for column in columns if any(column.read(row) is not None for row in rows)]
+    def of(cls, title: str, rows: Iterable[Sequence[Cell]], keys: int = 1) -> "Table":
+        """Without the columns that are empty throughout."""
+        every = zip(*rows, strict=True)
+        used = [column for column in every if any(each.text is not None for each in column)]
+        texts = (
+            [MISSING if each.text is None else each.text for each in column] for column in used
+        )
         return cls(
             printable(title),
-            [column.header for column in used],
-            [column.show is not None for column in used],
-            [[column.cell(row) for column in used] for row in rows],
+            [column[0].header for column in used],
+            [column[0].numeric for column in used],
+            list(map(list, zip(*texts, strict=True))),
             keys,
         )
 

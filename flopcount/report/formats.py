@@ -11,9 +11,9 @@ from flopcount.report.digest import digest
 from flopcount.report.document import Document
 from flopcount.report.github_action import as_github_action_benchmark
 from flopcount.report.views import document_of
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 
-Writer = Callable[[Sequence[Result], TextIO], object]
+Writer = Callable[[Sequence[Record], TextIO], object]
 
 
 class Format(NamedTuple):
@@ -21,26 +21,26 @@ class Format(NamedTuple):
     write: Writer
 
 
-def _table(results: Sequence[Result], stream: TextIO) -> None:
+def _table(records: Sequence[Record], stream: TextIO) -> None:
     from flopcount.report.terminal import print_document
 
-    for index, result in enumerate(digest(results)):
+    for index, record in enumerate(digest(records)):
         stream.write("\n" if index else "")
-        print_document(document_of(result), stream)
+        print_document(document_of(record), stream)
 
 
-def _html(results: Sequence[Result], stream: TextIO) -> None:
+def _html(records: Sequence[Record], stream: TextIO) -> None:
     from flopcount.report.html import as_html
 
-    stream.write(as_html(results))
+    stream.write(as_html(records))
 
 
-def _data(render: Callable[[Sequence[Result]], str]) -> Writer:
-    return lambda results, stream: stream.write(render(results))
+def _data(render: Callable[[Sequence[Record]], str]) -> Writer:
+    return lambda records, stream: stream.write(render(records))
 
 
 def _prose(render: Callable[[Document], str]) -> Writer:
-    return _data(lambda results: "\n".join(render(document_of(part)) for part in digest(results)))
+    return _data(lambda records: "\n".join(render(document_of(part)) for part in digest(records)))
 
 
 FORMATS = {
@@ -62,7 +62,7 @@ def format_of(path: Path) -> str:
     raise InputError(f"can't tell a format from the name {path}; use {known}, or give --format")
 
 
-def render(results: Sequence[Result], format_name: str) -> str:
+def render(records: Sequence[Record], format_name: str) -> str:
     stream = io.StringIO()
-    FORMATS[format_name].write(results, stream)
+    FORMATS[format_name].write(records, stream)
     return stream.getvalue()

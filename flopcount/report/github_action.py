@@ -5,25 +5,27 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from flopcount.core.errors import InputError
+from flopcount.core.result import read_as
+from flopcount.gate.result import Change
 from flopcount.report.metrics import METRICS
-from flopcount.results.benchmarks import TIME, benchmarks_in, is_amount
-from flopcount.results.result import Result
+from flopcount.results.benchmarks import TIME, benchmarks_in
+from flopcount.results.record import Record
 
 
-def as_github_action_benchmark(results: Sequence[Result]) -> str:
+def as_github_action_benchmark(records: Sequence[Record]) -> str:
     """An entry for the latest value of each metric of each benchmark.
 
     The action follows a series by its name and ignores its unit, so neither ever depends on the
     value, nor on which other benchmarks ran.
     """
-    entries = {entry["name"]: entry for entry in (*_measured(results), *_compared(results))}
+    entries = {entry["name"]: entry for entry in (*_measured(records), *_compared(records))}
     if not entries:
         raise InputError("github-action-benchmark takes results of count, bench, compare or pytest")
     return json.dumps(list(entries.values()), indent=2) + "\n"
 
 
-def _measured(results: Sequence[Result]) -> Iterator[dict[str, Any]]:
-    for key, (*_, latest) in benchmarks_in(results).items():
+def _measured(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
+    for key, (*_, latest) in benchmarks_in(records).items():
         for metric in METRICS:
             if (value := latest.value(metric)) is None:
                 continue
@@ -35,10 +37,12 @@ def _measured(results: Sequence[Result]) -> Iterator[dict[str, Any]]:
             yield entry
 
 
-def _compared(results: Sequence[Result]) -> Iterator[dict[str, Any]]:
-    for row in (row for result in results if result.command == "compare" for row in result.rows):
-        if is_amount(row.get("new")):
-            yield _entry(row["name"], row["metric"], row["new"]) | {"extra": row["verdict"]}
+def _compared(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        changes = record.results if record.command == "compare" else ()
+        for change in (read_as(Change, each) for each in changes):
+            if change.new is not None:
+                yield _entry(change.name, change.metric, change.new) | {"extra": change.verdict}
 
 
 def _entry(name: str, metric: str, value: float) -> dict[str, Any]:

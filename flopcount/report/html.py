@@ -5,15 +5,15 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from flopcount.report.charts import charts_of
 from flopcount.report.charts.canvas import Chart, label
 from flopcount.report.digest import HISTORY, digest
-from flopcount.report.document import Column, Table, printable
-from flopcount.report.views import document_of
-from flopcount.results.result import Result
+from flopcount.report.document import Table, cell, printable
+from flopcount.report.views import document_of, typed
+from flopcount.results.record import Record
 
 # Past this many sections, drawing would take minutes for charts that nobody scrolls to.
 _MOST_CHARTED = 20
@@ -40,8 +40,8 @@ class _Section(NamedTuple):
     notes: Sequence[str]
 
 
-def as_html(results: Sequence[Result]) -> str:
-    parts = digest(results)
+def as_html(records: Sequence[Record]) -> str:
+    parts = digest(records)
     titles = _titles(parts)
     sections = [_section(part, titles[index], index) for index, part in enumerate(parts)]
     said: set[str] = set()
@@ -50,6 +50,17 @@ def as_html(results: Sequence[Result]) -> str:
         if fresh := [note for note in section.notes if note not in said]:
             assumptions[section.title] = fresh
             said.update(fresh)
+    return _template("page.html").render(
+        sections=sections, assumptions=assumptions, environments=_environments(parts, titles)
+    )
+
+
+def as_fragment(record: Record) -> str:
+    """For a notebook: the answer, its tables and its notes, in the notebook's own style."""
+    return _template("fragment.html").render(document=document_of(record))
+
+
+def _template(name: str) -> Template:
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -58,12 +69,10 @@ def as_html(results: Sequence[Result]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return templates.get_template("page.html").render(
-        sections=sections, assumptions=assumptions, environments=_environments(parts, titles)
-    )
+    return templates.get_template(name)
 
 
-def _titles(parts: Sequence[Result]) -> list[str]:
+def _titles(parts: Sequence[Record]) -> list[str]:
     plain = [printable(_TITLES.get(part.command, part.command.capitalize())) for part in parts]
     named = [
         title + _subject(part) if plain.count(title) > 1 else title
@@ -75,20 +84,21 @@ def _titles(parts: Sequence[Result]) -> list[str]:
     ]
 
 
-def _subject(result: Result) -> str:
-    names = {str(row.get("target") or row.get("name") or "") for row in result.rows}
+def _subject(record: Record) -> str:
+    names = {str(row.get("target") or row.get("name") or "") for row in map(vars, record.results)}
     return f": {label(names.pop())}" if len(names) == 1 and all(names) else ""
 
 
-def _section(result: Result, title: str, index: int) -> _Section:
-    document = document_of(result)
-    is_charted = index < _MOST_CHARTED or result.command == HISTORY
-    charts = charts_of(result.rows) if is_charted else []
+def _section(record: Record, title: str, index: int) -> _Section:
+    record = typed(record)
+    document = document_of(record)
+    is_charted = index < _MOST_CHARTED or record.command == HISTORY
+    charts = charts_of(record.results) if is_charted else []
     # matplotlib has escaped the text inside its SVG.
     drawn = [(chart, Markup(chart.svg(f"{index}-{n}"))) for n, chart in enumerate(charts)]
-    warnings = dict.fromkeys(printable(w) for row in result.rows for w in row.get("warnings") or ())
+    warnings = dict.fromkeys(map(printable, record.warnings))
     notes = [note for note in document.notes if not any(warning in note for warning in warnings)]
-    origin = "" if result.command == HISTORY else _origin(result.environment)
+    origin = "" if record.command == HISTORY else _origin(record.environment)
     return _Section(title, document.headline, origin, drawn, document.tables, list(warnings), notes)
 
 
@@ -96,27 +106,24 @@ def _origin(made: dict[str, Any]) -> str:
     machine = made.get("device") or _processor(made)
     commit = made.get("commit")
     facts = [_when(made), machine and f"made on {machine}", commit and f"commit {commit}"]
-    return printable(" · ".join(filter(None, facts)))
+    return printable(" · ".join(map(str, filter(None, facts))))
 
 
-def _environments(parts: Sequence[Result], titles: Sequence[str]) -> Table:
-    rows = [
-        {**part.environment, "section": title if len(parts) > 1 else None}
+def _environments(parts: Sequence[Record], titles: Sequence[str]) -> Table:
+    tools = {"system": "os", "Python": "python", "JAX": "jax", "flopcount": "flopcount"}
+    cells = (
+        [
+            cell("section", title if len(parts) > 1 else None),
+            cell("time", _when(part.environment)),
+            cell("processor", _processor(part.environment)),
+            cell("accelerator", _accelerator(part.environment)),
+            *(cell(header, part.environment.get(key)) for header, key in tools.items()),
+            cell("commit", part.environment.get("commit")),
+        ]
         for part, title in zip(parts, titles, strict=True)
         if part.command != HISTORY
-    ]
-    columns = [
-        Column("section", "section"),
-        Column("time", _when),
-        Column("processor", _processor),
-        Column("accelerator", _accelerator),
-        Column("system", "os"),
-        Column("Python", "python"),
-        Column("JAX", "jax"),
-        Column("flopcount", "flopcount"),
-        Column("commit", "commit"),
-    ]
-    return Table.of("", rows, columns)
+    )
+    return Table.of("", cells)
 
 
 def _when(made: dict[str, Any]) -> str | None:

@@ -6,20 +6,20 @@ from typing import NamedTuple
 from flopcount.core import units
 
 
-class Metric(NamedTuple):
+class _Shown(NamedTuple):
     label: str
     unit: str
     show: Callable[[float], str]
 
 
 METRICS = {
-    "matmul_flops": Metric("matmul FLOPs", "FLOP", units.flops),
-    "flops": Metric("FLOPs", "FLOP", units.flops),
-    "bytes": Metric("bytes moved", "B", units.size),
-    "peak_memory_bytes": Metric("peak memory", "B", units.size),
-    "flops_traced": Metric("traced FLOPs", "FLOP", units.flops),
-    "bytes_traced": Metric("traced bytes", "B", units.size),
-    "median_s": Metric("time", "s", units.duration),
+    "matmul_flops": _Shown("matmul FLOPs", "FLOP", units.flops),
+    "flops": _Shown("FLOPs", "FLOP", units.flops),
+    "bytes": _Shown("bytes moved", "B", units.size),
+    "peak_memory_bytes": _Shown("peak memory", "B", units.size),
+    "flops_traced": _Shown("traced FLOPs", "FLOP", units.flops),
+    "bytes_traced": _Shown("traced bytes", "B", units.size),
+    "median_s": _Shown("time", "s", units.duration),
 }
 
 

@@ -11,7 +11,7 @@ from flopcount.core.fields import (
 from flopcount.core.files import check_writable, replacing
 from flopcount.core.options import Options, option
 from flopcount.report.formats import FORMATS, format_of, render
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.results.store import check_appendable
 
 
@@ -32,7 +32,7 @@ class Output(Options):
         if self.save:
             check_appendable(self.save)
 
-    def write(self, records: Sequence[Result]) -> None:
+    def write(self, records: Sequence[Record]) -> None:
         if self.output:
             content = render(records, self.chosen_format).encode(errors="replace")
             with replacing(self.output) as stream:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from flopcount.report.document import Document, Table
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 
 _LATEX = str.maketrans(
     {
@@ -29,15 +29,15 @@ _LATEX = str.maketrans(
 )
 
 
-def as_json(results: Sequence[Result]) -> str:
+def as_json(records: Sequence[Record]) -> str:
     """One result as an object; several, as `report` may have, as a list of them."""
-    objects = [result.to_json() for result in results]
+    objects = [record.to_json() for record in records]
     return json.dumps(objects[0] if len(objects) == 1 else objects, indent=2) + "\n"
 
 
-def as_csv(results: Sequence[Result]) -> str:
+def as_csv(records: Sequence[Record]) -> str:
     """The rows at full precision, under their JSON keys. A nested value is a cell of JSON."""
-    rows = [row for result in results for row in result.to_json()["rows"]]
+    rows = [row for record in records for row in record.rows]
     keys = list(dict.fromkeys(key for row in rows for key in row))
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")

@@ -3,15 +3,25 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from flopcount.core.errors import InputError
-from flopcount.core.rows import Row
-from flopcount.results.result import Result
+from flopcount.core.limits import LARGEST_AMOUNT
+from flopcount.core.result import Row
+from flopcount.results.record import Record
 
+Metric = Literal[
+    "matmul_flops",
+    "flops",
+    "bytes",
+    "peak_memory_bytes",
+    "flops_traced",
+    "bytes_traced",
+    "median_s",
+]
 # For a kernel, `bench` gives closed forms, and only the traced counts follow its code.
-COUNTS = ("matmul_flops", "flops", "bytes", "peak_memory_bytes", "flops_traced", "bytes_traced")
-TIME = "median_s"
+COUNTS: tuple[Metric, ...] = get_args(Metric)[:-1]
+TIME: Metric = "median_s"
 METRICS = (*COUNTS, TIME)
 
 # Rows of one name that differ in any of these are different benchmarks.
@@ -19,7 +29,6 @@ _SETTINGS = (
     *("target", "mode", "batch", "precision", "optimizer", "remat", "frozen"),
     *("image_size", "seq_len", "classes", "args", "data", "mesh", "by", "input_shape"),
 )
-_LARGEST = 1e150  # so that any ratio of two values is a finite float
 
 
 class Key(NamedTuple):
@@ -32,8 +41,8 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """One benchmark in one run."""
+class BenchmarkRun:
+    """One benchmark in one run, of any command. Whatever else its row holds is passed over."""
 
     row: Row
     environment: dict[str, Any]
@@ -41,6 +50,19 @@ class Sighting:
     def value(self, metric: str) -> int | float | None:
         value: int | float | None = self.row.get(metric)
         return value
+
+    def per_layer(self, metric: str) -> dict[str, float]:
+        layers = self.row.get("layer_counts")
+        return {
+            layer: counts[metric]
+            for layer, counts in (layers.items() if isinstance(layers, dict) else ())
+            if isinstance(counts, dict) and is_amount(counts.get(metric))
+        }
+
+    @property
+    def uncounted(self) -> int:
+        unknown = self.row.get("unknown")
+        return len(unknown) if isinstance(unknown, list) else 0
 
     @property
     def interval_s(self) -> tuple[float, float] | None:
@@ -60,13 +82,13 @@ class Sighting:
         return (f"CPU ({host})",) if device in ("CPU", f"CPU ({host})") else (device, host)
 
 
-def benchmarks_in(results: Iterable[Result]) -> dict[Key, list[Sighting]]:
-    """Every named row that has a count or a time, with its sightings in the order given."""
+def benchmarks_in(records: Iterable[Record]) -> dict[Key, list[BenchmarkRun]]:
+    """Every named row that has a count or a time, with its runs in the order given."""
     found = defaultdict(list)
-    for result in results:
-        for row in result.rows:
+    for record in records:
+        for row in map(vars, record.results):
             if isinstance(row.get("name"), str) and _has_metrics(row):
-                found[key_of(row, result.command)].append(Sighting(row, result.environment))
+                found[key_of(row, record.command)].append(BenchmarkRun(row, record.environment))
     return dict(found)
 
 
@@ -93,7 +115,9 @@ def short_names(keys: Collection[Key]) -> dict[Key, str]:
 
 
 def is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and (value == 0 or 1 / _LARGEST < value < _LARGEST)
+    return type(value) in (int, float) and (
+        value == 0 or 1 / LARGEST_AMOUNT < value < LARGEST_AMOUNT
+    )
 
 
 def _has_metrics(row: Row) -> bool:

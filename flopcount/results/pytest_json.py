@@ -1,34 +1,49 @@
 """pytest-benchmark's JSON, from ``--benchmark-json`` or a saved run, as a result of ours."""
 
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 from flopcount.core.errors import InputError
-from flopcount.core.rows import Row
-from flopcount.results.result import Result
-from flopcount.results.schema import refuse_newer
+from flopcount.core.layer_counts import Counted
+from flopcount.core.result import Row
+from flopcount.results.record import Record, refuse_newer
 
 COMMAND = "pytest"
 
-# What jax_benchmark puts in extra_info. Users put things of their own there too.
-_OURS = (
-    *("matmul_flops", "flops", "bytes", "peak_memory_bytes", "layer_counts"),
-    *("ci_s", "compile_s", "flops_per_s", "utilisation", "device", "jax"),
-    *("unknown", "assumptions"),
-)
+
+class PytestResult(Counted):
+    """All but the first two are what jax_benchmark puts in extra_info, beside users' own."""
+
+    name: str
+    median_s: float | None  # None under --benchmark-disable
+    ci_s: Sequence[float] | None = None
+    compile_s: float | None = None
+    flops_per_s: float | None = None
+    utilisation: float | None = None
+    device: str | None = None
+    jax: str | None = None
+
+
+_OURS = [
+    key.name for key in fields(PytestResult) if key.name not in ("name", "median_s", "warnings")
+]
 
 
 def is_run(value: Any) -> bool:
     return isinstance(value, dict) and "benchmarks" in value and "schema" not in value
 
 
-def result_of(run: dict[str, Any], place: str) -> Result:
+def record_of(run: dict[str, Any], place: str) -> Record:
     refuse_newer(_part(run, "flopcount"), place)
     if not isinstance(run["benchmarks"], list):
         raise InputError(f"{place}: 'benchmarks' is not a list")
-    return Result(COMMAND, _environment(run), [_row(entry, place) for entry in run["benchmarks"]])
+    return Record.saved(
+        COMMAND, _environment(run), [_row(entry, place) for entry in run["benchmarks"]]
+    )
 
 
-def row_of(name: str, median_s: float | None, extra_info: dict[str, Any]) -> Row:
+def row_with(name: str, median_s: float | None, extra_info: dict[str, Any]) -> Row:
     ours = {key: extra_info[key] for key in _OURS if key in extra_info}
     return {"name": name, "median_s": median_s, **ours}
 
@@ -37,7 +52,7 @@ def _row(entry: Any, place: str) -> Row:
     match entry:
         case {"stats": {"median": int() | float() as median_s}}:
             if isinstance(name := entry.get("fullname") or entry.get("name"), str):
-                return row_of(name, median_s, _part(entry, "extra_info"))
+                return row_with(name, median_s, _part(entry, "extra_info"))
     raise InputError(f"{place} has a benchmark without a name or a median time")
 
 

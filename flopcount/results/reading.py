@@ -3,75 +3,43 @@
 import json
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flopcount.core import units
-from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
+from flopcount.core.errors import FlopcountWarning, InputError
+from flopcount.core.files import read_text
 from flopcount.core.limits import MAX_RESULTS_FILE_BYTES, MAX_RESULTS_NESTING
 from flopcount.results import pytest_json
-from flopcount.results.result import Result
-from flopcount.results.schema import refuse_newer
+from flopcount.results.record import Record, refuse_newer
 
 _MOST_LINES_NAMED = 5
 
 
-def read_results(path: Path) -> list[Result]:
+def read_records(path: Path) -> list[Record]:
     """The results in a file, in its order. The format is recognised from the content."""
-    text = _text_of(path)
+    text = read_text(path, MAX_RESULTS_FILE_BYTES)
     if not text.strip():
         raise InputError(f"{path} is empty")
     whole = _parsed(text)
     if whole is None:
         return list(_records(text, path))
     if pytest_json.is_run(whole):
-        return [pytest_json.result_of(whole, str(path))]
+        return [pytest_json.record_of(whole, str(path))]
     values = whole if whole and isinstance(whole, list) else [whole]
-    return [_result(value, str(path)) for value in values]
+    return [_record(value, str(path)) for value in values]
 
 
-def runs_in(results: Iterable[Result]) -> list[Result]:
+def runs_in(records: Iterable[Record]) -> list[Record]:
     """Records joined into the runs that wrote them, however those were interleaved."""
-    runs: dict[str, Result] = {}
-    for result in results:
-        key = json.dumps([result.command, result.environment], sort_keys=True)
-        runs.setdefault(key, Result(result.command, result.environment, [])).rows.extend(
-            result.rows
-        )
+    runs: dict[str, Record] = {}
+    for record in records:
+        key = json.dumps([record.command, record.environment], sort_keys=True)
+        runs.setdefault(key, replace(record, results=[])).results.extend(record.results)
     return list(runs.values())
 
 
-@contextmanager
-def refusing_malformed_rows() -> Iterator[None]:
-    """For whatever takes saved rows on trust. Anyone may have edited them, in any way."""
-    try:
-        yield
-    except FlopcountError:
-        raise
-    except KeyError as error:
-        raise InputError(f"a saved row lacks {error}, or has it as an unknown value") from error
-    except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
-        raise InputError(
-            f"a saved row has a value that its command never gives: {error}"
-        ) from error
-
-
-def _text_of(path: Path) -> str:
-    try:
-        with path.open("rb") as stream:
-            content = b""
-            while len(content) <= MAX_RESULTS_FILE_BYTES and (more := stream.read(2**26)):
-                content += more
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror or error}") from error
-    if len(content) > MAX_RESULTS_FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {units.size(MAX_RESULTS_FILE_BYTES)}")
-    # PowerShell's > writes UTF-16. A crash can leave zeros, which would be mistaken for it.
-    return content.decode(json.detect_encoding(content.lstrip(b"\0")), errors="replace")
-
-
-def _records(text: str, path: Path) -> Iterator[Result]:
+def _records(text: str, path: Path) -> Iterator[Record]:
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     values = {number: _parsed(line) for number, line in lines.items()}
     if not any(isinstance(value, dict) and "schema" in value for value in values.values()):
@@ -86,7 +54,7 @@ def _records(text: str, path: Path) -> Iterator[Result]:
         warnings.warn(message, FlopcountWarning, stacklevel=3)
     for number, value in values.items():
         if value is not None:
-            yield _result(value, f"{path}, line {number}")
+            yield _record(value, f"{path}, line {number}")
 
 
 def _parsed(text: str) -> Any:
@@ -97,14 +65,14 @@ def _parsed(text: str) -> Any:
         return None
 
 
-def _result(value: Any, place: str) -> Result:
+def _record(value: Any, place: str) -> Record:
     refuse_newer(value, place)
     match value:
         case {"schema": 1, "command": str(command), "environment": dict(made), "rows": list(rows)}:
             if _nested_deeper(value, MAX_RESULTS_NESTING):
                 raise InputError(f"{place} is nested over {MAX_RESULTS_NESTING} levels deep")
             if all(isinstance(row, dict) for row in rows):
-                return Result(command, made, rows)
+                return Record.saved(command, made, rows)
     raise InputError(f"{place} is not a result, which has a schema, command, environment and rows")
 
 

@@ -1,6 +1,6 @@
 """Appending records to a JSONL file so that no finished one is ever lost.
 
-A record is one line: the JSON of a `Result`. ``results.reading`` reads them back.
+A record is one line: the JSON of a `Record`. ``results.reading`` reads them back.
 """
 
 import codecs
@@ -13,10 +13,10 @@ from typing import BinaryIO
 
 from flopcount.core.errors import InputError
 from flopcount.core.files import check_writable
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 
 
-def append(path: Path, result: Result) -> None:
+def append(path: Path, result: Record) -> None:
     """Add one record. It is on the disk when this returns, whoever else is writing there."""
     line = json.dumps(result.to_json(), separators=(",", ":")).encode() + b"\n"
     try:

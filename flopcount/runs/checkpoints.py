@@ -16,7 +16,7 @@ import numpy as np
 
 from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.files import replacing
-from flopcount.core.rows import Row
+from flopcount.core.result import Row
 
 VERSION = 1
 

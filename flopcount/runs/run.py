@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 from flopcount.calibration.measuring import local_calibration
 from flopcount.core.errors import FlopcountError, InputError
 from flopcount.core.machine import device_label
-from flopcount.core.rows import Progress, Row
+from flopcount.core.progress import Progress
+from flopcount.core.result import Row, row_of
 from flopcount.data.load import load_dataset
 from flopcount.networks.cluster import describe_mesh, mesh_assumptions
 from flopcount.networks.network import Network
@@ -22,13 +23,14 @@ from flopcount.networks.variables import Weights
 from flopcount.runs import checkpoints
 from flopcount.runs.feed import Feed, model_for
 from flopcount.runs.learner import Learner, Ledger
+from flopcount.runs.result import EpochResult
 from flopcount.runs.schedules import learning_rates
 from flopcount.runs.settings import USUAL_RATES, Settings
 from flopcount.targets.capacity import require_step_room
 
 
-def train(settings: Settings, mesh: Mesh | None, progress: Progress) -> Iterator[Row]:
-    """A row for each epoch, starting with those of an earlier attempt at the same run."""
+def train(settings: Settings, mesh: Mesh | None, progress: Progress) -> Iterator[EpochResult]:
+    """A result for each epoch, starting with those of an earlier attempt at the same run."""
     dataset = load_dataset(settings.data, settings.image_size)
     model, workload = model_for(settings, dataset), settings.workload
     workload.first_active(len(model.layers))
@@ -42,7 +44,7 @@ def train(settings: Settings, mesh: Mesh | None, progress: Progress) -> Iterator
     sources = [feed.train.images, feed.train.labels, feed.val.images, state.weights]
     folder = settings.run_dir / settings.folder_name(model.name, jax.tree.leaves(sources))
     state, rows = _resume(folder, trainer, state)
-    yield from (row | {"run_dir": str(folder)} for row in rows)
+    yield from (EpochResult(**row, run_dir=str(folder)) for row in rows)
     if len(rows) == settings.epochs:
         return
 
@@ -50,35 +52,26 @@ def train(settings: Settings, mesh: Mesh | None, progress: Progress) -> Iterator
     calibration = local_calibration(progress) if mesh is None else None
     learner = Learner(trainer, feed, state, calibration)
     peak = settings.lr or USUAL_RATES[trainer.optimizer]
-    about = {
-        "name": model.name,
-        "schedule": settings.schedule,
-        "epochs": settings.epochs,
-        "device": device_label(jax.local_devices()[0]),
-        "mesh": describe_mesh(mesh),
-        "assumptions": [
-            f"It trains on {len(feed.train):,} samples and validates on {len(feed.val):,} others.",
-            *mesh_assumptions(mesh),
-        ],
-    }
     while len(rows) < settings.epochs:
-        row = _epoch(learner, feed, peak, rows, progress) | about
-        if calibration is None:
-            row |= {"predicted_s": None, "predicted_compile_s": None}
-        rows.append(row)
+        result = _epoch(learner, feed, peak, [row["val_loss"] for row in rows], mesh, progress)
+        rows.append(row_of(result))
         snapshot = learner.snapshot()
         if jax.process_index() == 0:
             checkpoints.save(folder, snapshot, rows)
-        yield row | {"run_dir": str(folder)}
+        yield EpochResult(**rows[-1], run_dir=str(folder))
 
 
 def _epoch(
-    learner: Learner, feed: Feed, peak: float, history: list[Row], progress: Progress
-) -> Row:
-    settings, epoch, steps = feed.settings, len(history), feed.steps_an_epoch
-    val_losses = [row["val_loss"] for row in history]
+    learner: Learner,
+    feed: Feed,
+    peak: float,
+    val_losses: list[float],
+    mesh: Mesh | None,
+    progress: Progress,
+) -> EpochResult:
+    settings, epoch, steps = feed.settings, len(val_losses), feed.steps_an_epoch
     doing = f"Epoch {epoch + 1} of {settings.epochs}"
-    if history:
+    if val_losses:
         doing += f" (validation loss {val_losses[-1]:.3g})"
     ledger = learner.ledger = Ledger()
     start, shown, losses = perf_counter(), 0.0, []
@@ -93,17 +86,26 @@ def _epoch(
     val_loss, val_accuracy = learner.evaluate(feed.validation_batches())
     if not isfinite(train_loss + val_loss):
         raise FlopcountError(f"training diverged in epoch {epoch + 1}; try a rate below {peak:g}")
-    return {
-        "epoch": epoch + 1,
-        "train_loss": train_loss,
-        "val_loss": val_loss,
-        "val_accuracy": val_accuracy,
-        "frozen": learner.frozen,
-        "epoch_s": perf_counter() - start - ledger.predicting_s,
-        "compile_s": ledger.compile_s,
-        "predicted_s": ledger.predicted_s,
-        "predicted_compile_s": ledger.predicted_compile_s,
-    }
+    return EpochResult(
+        epoch=epoch + 1,
+        train_loss=train_loss,
+        val_loss=val_loss,
+        val_accuracy=val_accuracy,
+        frozen=learner.frozen,
+        epoch_s=perf_counter() - start - ledger.predicting_s,
+        compile_s=ledger.compile_s,
+        predicted_s=None if mesh else ledger.predicted_s,
+        predicted_compile_s=None if mesh else ledger.predicted_compile_s,
+        name=feed.model.name,
+        schedule=settings.schedule,
+        epochs=settings.epochs,
+        device=device_label(jax.local_devices()[0]),
+        mesh=describe_mesh(mesh),
+        assumptions=[
+            f"It trains on {len(feed.train):,} samples and validates on {len(feed.val):,} others.",
+            *mesh_assumptions(mesh),
+        ],
+    )
 
 
 def _first_state(trainer: Trainer, settings: Settings) -> State:

@@ -11,10 +11,11 @@ import pytest
 
 from flopcount.benchmark import suites
 from flopcount.benchmark.options import BenchOptions
-from flopcount.benchmark.run import bottleneck
+from flopcount.benchmark.result import BenchResult
+from flopcount.benchmark.run import find_bottleneck
 from flopcount.kernels.registry import KERNELS
 from flopcount.report.formats import render
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.timing import ceilings
 from tests.data.samples import pixels
 
@@ -58,7 +59,7 @@ def data(tmp_path):
 
 
 def table(rows):
-    return " ".join(render([Result("bench", {}, rows)], "table").split())
+    return " ".join(render([Record.saved("bench", {}, rows)], "table").split())
 
 
 def test_a_kernel_at_each_batch_size(rows):
@@ -100,8 +101,9 @@ def test_a_pipeline_feeds_a_step_on_real_data(rows, data):
 
 @pytest.mark.parametrize(("step_s", "slower"), [(6.5, "pipeline"), (7.5, "step")])
 def test_the_bottleneck_counts_one_transfer_and_every_kernel(step_s, slower):
-    stages = [{"name": name, "median_s": 3, "transfer_s": 1} for name in "ab"]
-    assert bottleneck(stages, {"median_s": step_s})["bottleneck"] == slower
+    step = BenchResult(median_s=step_s)
+    find_bottleneck([BenchResult(name=name, median_s=3, transfer_s=1) for name in "ab"], step)
+    assert step.bottleneck == slower
 
 
 def test_mfu_leaves_out_recomputation(rows):

@@ -8,6 +8,7 @@ import pytest
 
 from flopcount.core.workload import Workload
 from flopcount.freezing import cross_check
+from flopcount.freezing.result import FreezeOutResult
 from flopcount.freezing.sampling import StageSample
 from flopcount.freezing.zoo_trainee import ZooTrainee
 from flopcount.models.catalogue import load
@@ -138,10 +139,11 @@ def test_saving_net_of_compilation():
         {"step_s": 1, "predicted_s": 2, "compile_s": 10},
         {"step_s": 0.5, "predicted_s": 0.4, "compile_s": 40},
     ]
-    row = cross_check._savings(Schedule(0.5, "linear"), sample, [[1] * 6, [0.5] * 6], stages, 100)
-    assert row["saving_measured"] == pytest.approx(0.25)
-    assert row["saving_predicted"] == pytest.approx(0.5 * 0.8)
-    assert row["saving_net"] == pytest.approx(1 - (75 + 10 + 40) / (100 + 10))
+    result = FreezeOutResult(t0=0.5, scale="linear", steps=100)
+    cross_check._add_savings(result, sample, [[1] * 6, [0.5] * 6], stages)
+    assert result.saving_measured == pytest.approx(0.25)
+    assert result.saving_predicted == pytest.approx(0.5 * 0.8)
+    assert result.saving_net == pytest.approx(1 - (75 + 10 + 40) / (100 + 10))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The module is written by hand, in the forms that XLA prints for GPUs and TPUs."""
 
-from flopcount.compilers.hlo import Collective, Launches, read_launches
+from flopcount.compilers.hlo import CollectiveCalls, Launches, read_launches
 
 MODULE = """\
 HloModule jit_f, is_scheduled=true
@@ -57,9 +57,9 @@ backend_config={"known_trip_count":{"n":"5"}}
 
 def test_loops_repeat_and_the_longer_branch_counts():
     collectives = (
-        Collective("all-gather", bytes=2 * 16, calls=1),
-        Collective("all-reduce", bytes=4 * 32, calls=5),
-        Collective("reduce-scatter", bytes=4 * 32, calls=1),
+        CollectiveCalls("all-gather", bytes=2 * 16, calls=1),
+        CollectiveCalls("all-reduce", bytes=4 * 32, calls=5),
+        CollectiveCalls("reduce-scatter", bytes=4 * 32, calls=1),
     )
     launches = read_launches(MODULE)
     assert launches == Launches(5 + 5 + 1, library_calls=1, loops=1, collectives=collectives)

@@ -10,13 +10,13 @@ from flopcount.core.errors import InputError
 from flopcount.gate.changes import Gate
 from flopcount.gate.saved_runs import compare_files
 from flopcount.report.formats import render
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 
 MACHINE = {"cpu": "Example", "cores": 2, "jax": "0.10.2", "commit": "abc"}
 
 
 def write(path, rows, **environment):
-    results = [Result("bench", MACHINE | environment, [row]).to_json() for row in rows]
+    results = [Record.saved("bench", MACHINE | environment, [row]).to_json() for row in rows]
     path.write_text("".join(json.dumps(result) + "\n" for result in results))
     return path
 
@@ -183,7 +183,7 @@ def test_many_noisy_benchmarks_do_not_multiply_false_alarms(files):
 
     # Judged one by one at 95%, about 1.6% of the benchmarks and so 80% of these gates would fail.
     gates = [list(compare_files(*files(run(), run()), Gate())) for _ in range(20)]
-    assert sum(any(row["failed"] for row in rows) for rows in gates) <= 1
+    assert sum(any(row.failed for row in rows) for rows in gates) <= 1
 
 
 def test_pytest_benchmarks_own_json_is_read(cli, tmp_path):
@@ -252,5 +252,5 @@ def test_any_rows_are_judged_or_refused(tmp_path_factory, base, new):
         rows = list(compare_files(write(folder / "a", base), write(folder / "b", new), Gate()))
     except InputError:
         return
-    failed = render([Result("compare", {}, rows)], "markdown").startswith("**Failed")
-    assert failed == any(row["failed"] for row in rows)
+    failed = render([Record("compare", {}, rows)], "markdown").startswith("**Failed")
+    assert failed == any(row.failed for row in rows)

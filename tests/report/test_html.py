@@ -11,13 +11,16 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+import flopcount
+from flopcount.benchmark.result import BenchResult
 from flopcount.core import units
+from flopcount.counting.result import CountResult
 from flopcount.report.charts import charts_of
 from flopcount.report.charts.ticks import show_as
 from flopcount.report.digest import digest
 from flopcount.report.html import as_html
-from flopcount.results.reading import read_results, runs_in
-from flopcount.results.result import Result
+from flopcount.results.reading import read_records, runs_in
+from flopcount.results.record import Record
 
 HOSTILE = "<script>&$x^2$ $\\frac$"
 
@@ -29,7 +32,7 @@ def saved(pytestconfig):
 
 @pytest.fixture(scope="module")
 def runs(saved):
-    return runs_in(read_results(saved))
+    return runs_in(read_records(saved))
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +41,9 @@ def page(runs):
     text = json.dumps([run.to_json() for run in runs])
     for name in ("mlp", "dense1", "normalize", "AMD EPYC"):
         text = text.replace(name, json.dumps(HOSTILE)[1:-1] + name[0])
-    results = [Result(one["command"], one["environment"], one["rows"]) for one in json.loads(text)]
+    results = [
+        Record.saved(one["command"], one["environment"], one["rows"]) for one in json.loads(text)
+    ]
     with matplotlib.rc_context({"text.usetex": True}):  # a user's settings must not reach it
         return as_html(results)
 
@@ -80,7 +85,7 @@ def test_the_records_call_for_each_chart(page, title):
 
 
 def test_rows_get_no_chart_that_they_do_not_call_for():
-    assert charts_of([{"name": "f", "flops": 1, "layer_counts": {"": {}}}]) == []
+    assert charts_of([CountResult(name="f", flops=1, layer_counts={"": {}})]) == []
 
 
 def test_it_needs_nothing_from_outside(page):
@@ -97,9 +102,9 @@ def test_users_text_stays_text(page):
     assert f"{HOSTILE}d" in labels
 
 
-def test_the_saving_curves_pass_through_the_known_figures(rows):
+def test_the_saving_curves_pass_through_the_known_figures():
     # The exact savings of the authors' default network at t₀ = 0.5, for linear, squared and cubic.
-    axes = drawn(rows("densenet", "--growth", 12), "Saving against")
+    axes = drawn(flopcount.freezeout("densenet-bc-76-12"), "Saving against")
     curves = [line.get_data() for line in axes.lines if len(line.get_xdata()) > 10]
     at_half = [np.interp(0.5, *curve) for curve in curves]
     assert at_half == pytest.approx([0.2272, 0.3692, 0.4596], abs=2e-4)
@@ -108,7 +113,7 @@ def test_the_saving_curves_pass_through_the_known_figures(rows):
 def test_the_roofline_puts_a_point_under_its_own_limit():
     limits = {"peak_flops_per_s": 100.0, "peak_bytes_per_s": 10.0, "bound": "memory"}
     row = {"name": "f", "device": "CPU", "flops": 6, "bytes": 3, "flops_per_s": 5.0, **limits}
-    _, stem, point = drawn([row], "Roofline").lines
+    _, stem, point = drawn([BenchResult(**row, median_s=1.2)], "Roofline").lines
     assert point.get_xydata().tolist() == [[2, 5]]
     assert stem.get_xydata().tolist() == [[2, 5], [2, 20]]
 
@@ -118,7 +123,7 @@ def test_the_bars_of_any_number_of_layers_add_up_to_the_whole(layers):
     counts = {
         f"net/{n}/{part}": {"matmul_flops": 2, "flops": 3} for n in range(layers) for part in "ab"
     }
-    axes = drawn([{"name": "f", "layer_counts": counts}], "Cost per layer")
+    axes = drawn([CountResult(name="f", layer_counts=counts)], "Cost per layer")
     assert sum(sum(bars.datavalues) for bars in axes.containers) == 6 * layers
     assert len(axes.patches) <= 400
 
@@ -140,13 +145,13 @@ def test_ticks_are_round_in_their_unit(show, scale, limits, labels):
 
 def run(day, cpu="Example", command="bench", **flops):
     rows = [{"name": name, "flops": n, "median_s": float(n)} for name, n in flops.items()]
-    return Result(command, {"time": f"2026-01-0{day}", "commit": "abc", "cpu": cpu}, rows)
+    return Record.saved(command, {"time": f"2026-01-0{day}", "commit": "abc", "cpu": cpu}, rows)
 
 
 def test_repeated_runs_become_the_latest_and_a_history_whatever_their_order():
     latest, history = digest([run(3, a=30), run(1, a=10), run(2, a=20)])
     assert latest.rows[0]["flops"] == 30
-    assert [point["flops"] for point in history.rows[0]["runs"]] == [10, 20, 30]
+    assert [point.value("flops") for point in history.results[0].runs] == [10, 20, 30]
 
 
 def test_runs_on_different_things_share_a_table_and_other_commands_stay_apart():
@@ -157,8 +162,8 @@ def test_runs_on_different_things_share_a_table_and_other_commands_stay_apart():
 def test_a_history_never_joins_times_from_different_machines():
     *machines, history = digest([run(1, "Other", a=1), run(2, a=2), run(3, a=4)])
     assert len(machines) == 2
-    assert list(drawn(history.rows, "FLOPs across").lines[0].get_ydata()) == [0, 1, 3]
-    assert list(drawn(history.rows, "Time across").lines[0].get_ydata()) == [0, 1]
+    assert list(drawn(history.results, "FLOPs across").lines[0].get_ydata()) == [0, 1, 3]
+    assert list(drawn(history.results, "Time across").lines[0].get_ydata()) == [0, 1]
 
 
 def test_json_keeps_every_run(cli, saved, runs):
@@ -168,8 +173,8 @@ def test_json_keeps_every_run(cli, saved, runs):
 @pytest.mark.parametrize(
     ("command", "row", "message"),
     [
-        ("plan", {"name": "x"}, "a saved row lacks"),
-        ("pytest", {"name": "x", "median_s": "soon"}, "a value that its command never gives"),
+        ("plan", {"name": "x"}, "missing required field `device`"),
+        ("pytest", {"name": "x", "median_s": "soon"}, "got `str` - at `$.median_s`"),
         ("teleport", {}, "no report for results of 'teleport'"),
     ],
 )
@@ -177,7 +182,7 @@ def test_edited_records_are_refused_and_the_old_page_is_kept(
     refusal, tmp_path, command, row, message
 ):
     source, old = tmp_path / "edited.jsonl", tmp_path / "old.html"
-    source.write_text(json.dumps(Result(command, {}, [row]).to_json()))
+    source.write_text(json.dumps(Record.saved(command, {}, [row]).to_json()))
     old.write_text("old")
     assert message in refusal("report", source, "--output", old)
     assert old.read_text() == "old"

@@ -6,16 +6,16 @@ import pytest
 from markdown_it import MarkdownIt
 
 from flopcount.report import text
-from flopcount.report.document import Column, Document, Table
+from flopcount.report.document import Document, Table, cell
 from flopcount.report.terminal import print_document
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 
 HOSTILE = "=[red]*a* _b_ |<i>&amp; $x^2$ \\ {50%} `c` [d](e)"
 
 
 def document(name):
-    columns = [Column("name", "name"), Column("size", "size", str), Column("unused", "absent")]
-    return Document(name, [Table.of("", [{"name": name, "size": 7}], columns)], [name])
+    cells = [cell("name", name), cell("size", 7, str), cell("unused", None)]
+    return Document(name, [Table.of("", [cells])], [name])
 
 
 def on_terminal(shown, width):
@@ -26,7 +26,7 @@ def on_terminal(shown, width):
 
 def test_terminal_shows_markup_as_text_and_no_control_codes():
     assert on_terminal(document(HOSTILE), 100).count(HOSTILE) == 3
-    assert Column("", "name").cell({"name": "a\x1b[2J\nb"}) == "a\ufffd[2J b"
+    assert cell("", "a\x1b[2J\nb").text == "a\ufffd[2J b"
 
 
 def test_a_narrow_terminal_splits_the_table_and_cuts_no_number():
@@ -53,11 +53,11 @@ def test_latex_escapes():
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1"])
 def test_csv_holds_no_formulas(name):
-    written = text.as_csv([Result("count", {}, [{"name": name, "change": -1.5}])])
+    written = text.as_csv([Record.saved("count", {}, [{"name": name, "change": -1.5}])])
     assert list(csv.reader(io.StringIO(written)))[1] == [f"'{name}", "-1.5"]
 
 
 def test_json_has_null_for_nan_and_exact_integers():
     row = {"flops": 2**70 + 1, "ci_s": (float("nan"), float("inf"))}
-    written = json.loads(text.as_json([Result("count", {}, [row])]))
+    written = json.loads(text.as_json([Record.saved("count", {}, [row])]))
     assert written["rows"] == [{"flops": 2**70 + 1, "ci_s": [None, None]}]

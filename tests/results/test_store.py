@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 from flopcount import FlopcountWarning
 from flopcount.core.errors import InputError
 from flopcount.results import reading
-from flopcount.results.reading import read_results, runs_in
-from flopcount.results.result import Result
+from flopcount.results.reading import read_records, runs_in
+from flopcount.results.record import Record
 from flopcount.results.store import append, check_appendable
 
 
 def record(name, **environment):
-    return Result("count", environment, [{"name": name, "flops": 10**30 + 1}])
+    return Record.saved("count", environment, [{"name": name, "flops": 10**30 + 1}])
 
 
 def names(path):
-    return [row["name"] for result in read_results(path) for row in result.rows]
+    return [row["name"] for result in read_records(path) for row in result.rows]
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_records_come_back_as_written(path):
     written = [record("a"), record("line\nbreak \u2028 é \ud800")]
     for result in written:
         append(path, result)
-    assert read_results(path) == written
+    assert read_records(path) == written
 
 
 def test_a_line_torn_anywhere_costs_only_itself(path):
@@ -63,11 +63,11 @@ def test_a_record_that_lacks_only_its_newline_survives(path):
 WRITER = """
 import sys
 from pathlib import Path
-from flopcount.results.result import Result
+from flopcount.results.record import Record
 from flopcount.results.store import append
 for index in range(10):
     row = {"name": f"{sys.argv[2]}-{index}", "padding": "x" * 100_000}
-    append(Path(sys.argv[1]), Result("count", {}, [row]))
+    append(Path(sys.argv[1]), Record.saved("count", {}, [row]))
 """
 
 
@@ -85,7 +85,7 @@ def test_interleaved_records_are_joined_into_their_runs():
 def test_schema_1_stays_readable(cli):
     """The file was written by flopcount 0.1.0, and is never to be regenerated."""
     saved = Path(__file__).with_name("schema_1.jsonl")
-    commands = {result.command for result in read_results(saved)}
+    commands = {result.command for result in read_records(saved)}
     assert {"count", "bench", "densenet", "plan", "compare", "pytest"} <= commands
     assert cli("compare", saved, saved, "--strict").status == 0
     assert cli("report", saved).status == 0
@@ -127,14 +127,14 @@ GOOD = json.dumps(record("a").to_json())
 def test_other_files_are_refused_by_cause(path, content, message):
     path.write_text(content)
     with pytest.raises(InputError, match=message):
-        read_results(path)
+        read_records(path)
 
 
 def test_a_file_past_the_limit_is_refused(path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_RESULTS_FILE_BYTES", 10)
     path.write_text(GOOD)
     with pytest.raises(InputError, match="over the limit"):
-        read_results(path)
+        read_records(path)
 
 
 @pytest.mark.parametrize("content", ["name,flops\n", '{\n  "schema": 1\n}\n'])
@@ -152,7 +152,7 @@ def test_damage_is_read_or_refused(tmp_path_factory, start, length, patch):
     path = tmp_path_factory.getbasetemp() / "damaged.jsonl"
     path.write_bytes(content[:start] + patch + content[start + length :])
     try:
-        results = read_results(path)
+        results = read_records(path)
     except InputError:
         return
     assert all(isinstance(row, dict) for result in results for row in result.rows)

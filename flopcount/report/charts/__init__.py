@@ -1,27 +1,36 @@
-"""The charts that rows call for. Each maker looks for its own keys, and may find none."""
+"""The charts that results call for. Each maker takes those of one type, and may find nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from flopcount.core.rows import Row
+from flopcount.benchmark.result import BenchResult
+from flopcount.core.result import Result
+from flopcount.freezing.result import FreezeOutResult
+from flopcount.gate.result import Change
+from flopcount.planning.result import PlanResult
 from flopcount.report.charts import changes, freezeout, layers, plans, predictions, roofline
 from flopcount.report.charts.canvas import Chart
+from flopcount.report.digest import History
 
-_MAKERS: Sequence[Callable[[Sequence[Row]], Iterator[Chart]]] = (
-    freezeout.saving_against_t0,
-    freezeout.step_time_by_stage,
-    freezeout.freeze_schedule,
-    roofline.roofline,
-    roofline.share_of_limit,
-    predictions.predicted_against_measured,
-    plans.time_against_cost,
-    plans.memory_breakdown,
-    plans.time_breakdown,
-    layers.time_per_layer,
-    layers.cost_per_layer,
-    changes.compared,
-    changes.history,
+_MAKERS: Sequence[tuple[type[Result], Callable[[Sequence[Any]], Iterator[Chart]]]] = (
+    (FreezeOutResult, freezeout.saving_against_t0),
+    (FreezeOutResult, freezeout.step_time_by_stage),
+    (FreezeOutResult, freezeout.freeze_schedule),
+    (BenchResult, roofline.roofline),
+    (BenchResult, roofline.share_of_limit),
+    (BenchResult, predictions.of_benchmarks),
+    (PlanResult, predictions.of_plans),
+    (PlanResult, plans.time_against_cost),
+    (PlanResult, plans.memory_breakdown),
+    (PlanResult, plans.time_breakdown),
+    (BenchResult, layers.time_per_layer),
+    (Result, layers.cost_per_layer),
+    (Change, changes.compared),
+    (History, changes.history),
 )
 
 
-def charts_of(rows: Sequence[Row]) -> list[Chart]:
-    return [chart for make in _MAKERS for chart in make(rows)]
+def charts_of(results: Sequence[Result]) -> list[Chart]:
+    """``results`` are all of one type."""
+    makers = (make for kind, make in _MAKERS if results and isinstance(results[0], kind))
+    return [chart for make in makers for chart in make(results)]

@@ -6,13 +6,17 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from flopcount.benchmark.result import BenchResult
 from flopcount.core import units
 from flopcount.core.cost_tree import UNNAMED
-from flopcount.core.rows import Row
+from flopcount.core.result import Result
+from flopcount.counting.result import CountResult
+from flopcount.freezing.result import FreezeOutResult
 from flopcount.report.charts.canvas import BLUE, GREY, ORANGE, PURPLE, SKY, Chart, Key, label
 from flopcount.report.charts.marks import MOST_BARS, height_for, stacked_bars
 from flopcount.report.charts.naming import names_of
 from flopcount.report.charts.ticks import show_as
+from flopcount.results.pytest_json import PytestResult
 
 _Layers = Mapping[str, Mapping[str, float]]  # for each layer, the amount of each part
 
@@ -25,39 +29,44 @@ _WORK = {_MATMUL: BLUE, _REST: SKY}
 _PHASES = {"forward": BLUE, "backward": ORANGE, "recompute": PURPLE, "other": GREY}
 
 
-def cost_per_layer(rows: Sequence[Row]) -> Iterator[Chart]:
+def cost_per_layer(rows: Sequence[Result]) -> Iterator[Chart]:
     for title, caption, layers in list(_counted(rows))[:_MOST_MODELS]:
         yield _chart(title, caption, layers, _WORK, units.flops)
 
 
-def time_per_layer(rows: Sequence[Row]) -> Iterator[Chart]:
-    profiled = [row for row in rows if len({part["scope"] for part in row.get("scopes") or ()}) > 1]
+def time_per_layer(rows: Sequence[BenchResult]) -> Iterator[Chart]:
+    profiled = [row for row in rows if len({part["scope"] for part in row.scopes or ()}) > 1]
     for name, row in zip(names_of(profiled), profiled[:_MOST_MODELS], strict=False):
         layers: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for part in row["scopes"]:
+        for part in row.scopes or ():
             layers[part["scope"]][part["phase"] or "other"] += part["time_s"]
-        caption = f"Measured by the profiler on {row['device']}."
+        caption = f"Measured by the profiler on {row.device}."
         yield _chart(f"Time per layer: {name}", caption, layers, _PHASES, units.duration)
 
 
-def _counted(rows: Sequence[Row]) -> Iterator[tuple[str, str, _Layers]]:
-    if row := next((row for row in rows if row.get("layer_costs")), None):
-        layers = {name: {_MATMUL: flops} for name, flops in row["layer_costs"].items()}
+def _counted(rows: Sequence[Result]) -> Iterator[tuple[str, str, _Layers]]:
+    if isinstance(first := rows[0], FreezeOutResult) and first.layer_costs:
+        layers = {name: _work(flops, flops) for name, flops in first.layer_costs.items()}
         caption = "Counted, for the forward pass of one sample. The first layers freeze first."
-        yield f"Cost per layer: {row['name']}", caption, layers
-    if parts := [row for row in rows if row.get("by") and "flops" in row]:
-        what = "layer" if parts[0]["by"] == "scope" else parts[0]["by"]
-        layers = {row["name"]: _work(row) for row in parts}
-        yield f"Cost per {what}: {parts[0]['target']}", "Counted, for one call.", layers
+        yield f"Cost per layer: {first.name}", caption, layers
+    if parts := [row for row in rows if isinstance(row, CountResult) and row.by]:
+        what = "layer" if parts[0].by == "scope" else parts[0].by
+        layers = {part.name: _work(part.matmul_flops, part.flops) for part in parts}
+        yield f"Cost per {what}: {parts[0].target}", "Counted, for one call.", layers
+    wholes = [row for row in rows if isinstance(row, CountResult | BenchResult | PytestResult)]
     # Of a sweep over batch sizes, one will do.
-    for row in {r["name"]: r for r in rows if len(r.get("layer_counts") or ()) > 1}.values():
-        layers = {name: _work(counts) for name, counts in row["layer_counts"].items()}
-        batch = f" with a batch of {row['batch']:,}" if row.get("batch") else ""
-        yield f"Cost per layer: {row['name']}", f"Counted, for one call{batch}.", layers
+    for row in {r.name: r for r in wholes if len(r.layer_counts or ()) > 1}.values():
+        layers = {
+            name: _work(counts.get("matmul_flops", 0), counts.get("flops", 0))
+            for name, counts in (row.layer_counts or {}).items()
+        }
+        size = None if isinstance(row, PytestResult) else row.batch
+        batch = f" with a batch of {size:,}" if size else ""
+        yield f"Cost per layer: {row.name}", f"Counted, for one call{batch}.", layers
 
 
-def _work(counts: Row) -> dict[str, float]:
-    return {_MATMUL: counts["matmul_flops"], _REST: counts["flops"] - counts["matmul_flops"]}
+def _work(matmul_flops: float, flops: float) -> dict[str, float]:
+    return {_MATMUL: matmul_flops, _REST: flops - matmul_flops}
 
 
 def _chart(

@@ -20,7 +20,8 @@ def whiskers(
     y_range: Sequence[float] | None = None,
 ) -> None:
     """A point, and its interval along one axis."""
-    axes.plot(x_range or [x, x], y_range or [y, y], color=colour, linewidth=1.2)
+    xs, ys = ((min(ends), max(ends)) for ends in (x_range or [x], y_range or [y]))
+    axes.plot(xs, ys, color=colour, linewidth=1.2)
     axes.plot(x, y, "o", color=colour, zorder=3)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
-from flopcount.core.rows import Row
+from flopcount.core.result import Result
 from flopcount.report.charts.canvas import GREY, label
 from flopcount.results.benchmarks import key_of, short_names
 
@@ -21,9 +21,9 @@ _LEADER: dict[str, Any] = {
 }
 
 
-def names_of(rows: Sequence[Row]) -> list[str]:
+def names_of(rows: Sequence[Result]) -> list[str]:
     """Each row's name, with whatever settings tell it from its namesakes."""
-    keys = [key_of(row) for row in rows]
+    keys = [key_of(vars(row)) for row in rows]
     names = short_names(set(keys))
     return [names[key] for key in keys]
 

@@ -7,31 +7,39 @@ from statistics import median
 import numpy as np
 from matplotlib.axes import Axes
 
+from flopcount.benchmark.result import BenchResult
 from flopcount.core import units
-from flopcount.core.rows import Row
+from flopcount.core.result import Result
+from flopcount.planning.result import PlanResult
 from flopcount.report.charts.canvas import BLUE, GREY, PALE, Chart, Key
 from flopcount.report.charts.naming import name_points, names_of
 from flopcount.report.charts.ticks import show_as
 
-_PREDICTED_AND_MEASURED = (("predicted_s", "median_s"), ("step_s", "measured_step_s"))
 _NEAR = 1.25
 _MOST_NAMED = 16
 
 
-def predicted_against_measured(rows: Sequence[Row]) -> Iterator[Chart]:
-    for predicted, measured in _PREDICTED_AND_MEASURED:
-        both = [row for row in rows if row.get(predicted) and row.get(measured) and "name" in row]
-        if len(both) > 1:
-            xs, ys = ([row[key] for row in both] for key in (measured, predicted))
-            error = median(abs(y / x - 1) for x, y in zip(xs, ys, strict=True))
-            yield Chart(
-                "Predicted against measured",
-                f"Above the line, the prediction was too long. The median error of these "
-                f"{len(both):,} is {units.percent(error)}.",
-                partial(_scatter, names_of(both), xs, ys),
-                [Key("exact", GREY, "line"), Key(f"within {_NEAR}×", PALE)],
-                height_in=3.9,
-            )
+def of_benchmarks(rows: Sequence[BenchResult]) -> Iterator[Chart]:
+    return _chart([(row, row.median_s, row.predicted_s or 0) for row in rows])
+
+
+def of_plans(rows: Sequence[PlanResult]) -> Iterator[Chart]:
+    return _chart([(row, row.measured_step_s or 0, row.step_s) for row in rows])
+
+
+def _chart(points: Sequence[tuple[Result, float, float]]) -> Iterator[Chart]:
+    """Of each result's measured and predicted time."""
+    if len(both := [point for point in points if min(point[1:]) > 0]) > 1:
+        rows, xs, ys = zip(*both, strict=True)
+        error = median(abs(y / x - 1) for _, x, y in both)
+        yield Chart(
+            "Predicted against measured",
+            f"Above the line, the prediction was too long. The median error of these "
+            f"{len(both):,} is {units.percent(error)}.",
+            partial(_scatter, names_of(rows), xs, ys),
+            [Key("exact", GREY, "line"), Key(f"within {_NEAR}×", PALE)],
+            height_in=3.9,
+        )
 
 
 def _scatter(names: Sequence[str], xs: Sequence[float], ys: Sequence[float], axes: Axes) -> None:

@@ -3,180 +3,195 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from flopcount.benchmark.result import BenchResult, ScopeTime
 from flopcount.core import units
-from flopcount.core.rows import Row
-from flopcount.report.document import Column, Document, Table
+from flopcount.report.document import Cell, Document, Table, cell
 
 _MOST_LAYERS = 40
 _SETTINGS = ("mode", "precision", "optimizer", "remat", "frozen", "image_size", "seq_len", "mesh")
 _UNREMARKABLE = {"remat": "none", "frozen": 0}
 _PHASES = ("forward", "backward", "recompute", "other")
 
-
-def _margin(row: Row) -> float:
-    low, high = row["ci_s"]
-    return float(max(row["median_s"] - low, high - row["median_s"]) / row["median_s"])
+RESULT = BenchResult
 
 
-_KEYS = [Column("name", "name"), Column("batch", "batch", units.whole)]
-_TIMES = [
-    Column("time", "median_s", units.duration),
-    Column("±", _margin, units.percent),
-    Column("on device", "device_s", units.duration),
-    Column("predicted", "predicted_s", units.duration),
-    Column("items/s", "items_per_s", units.count),
-    Column("transfer", "transfer_s", units.duration),
-    Column("compile", "compile_s", units.duration),
-    Column("against NumPy", "speedup_over_numpy", units.times),
-]
-_RATES = [
-    Column("FLOP/s", "flops_per_s", units.flops_per_s),
-    Column("bytes/s", "bytes_per_s", units.bytes_per_s),
-    Column("bytes/s limit", "peak_bytes_per_s", units.bytes_per_s),
-    Column("bound by", "bound"),
-    Column("share of roofline", "roofline_fraction", units.percent),
-    Column("MFU", "mfu", units.percent),
-]
-_COLLECTIVES = [
-    Column("collective", "name"),
-    Column("latency", "latency_s", units.duration),
-    Column("message", "bytes", units.size),
-    Column("time", "median_s", units.duration),
-    Column("±", _margin, units.percent),
-    Column("bandwidth", "bytes_per_s", units.bytes_per_s),
-]
-
-
-def document(rows: Sequence[Row]) -> Document:
-    devices = list(dict.fromkeys(row["device"] for row in rows))
-    keys = [*_KEYS, Column("device", "device")] if len(devices) > 1 else _KEYS
+def document(rows: Sequence[BenchResult]) -> Document:
+    devices = list(dict.fromkeys(row.device for row in rows))
     measured = f"Measured on {' and '.join(devices)}"
-    jobs = [row for row in rows if row["kind"] != "collective"]
+    jobs = [row for row in rows if row.kind != "collective"]
+
+    def keys(row: BenchResult) -> list[Cell]:
+        return [*_keys(row), *[cell("device", row.device)] * (len(devices) > 1)]
+
+    width = len(keys(rows[0]))
     tables = [
-        Table.of(measured, jobs, [*keys, *_TIMES], len(keys)),
-        Table.of("Counted work over measured time", jobs, [*keys, *_RATES], len(keys)),
-        Table.of(measured, [row for row in rows if row["kind"] == "collective"], _COLLECTIVES),
+        Table.of(measured, (keys(row) + _times(row) for row in jobs), width),
+        Table.of("Counted work over measured time", (keys(r) + _rates(r) for r in jobs), width),
+        Table.of(measured, (_collective(row) for row in rows if row.kind == "collective")),
     ]
     tables = [table for table in tables if table.cells]
-    if fed := [row for row in rows if row.get("bottleneck")]:
+    if fed := [row for row in rows if row.bottleneck]:
         tables.append(_pipeline_table(fed))
-    tables += [_layer_table(row) for row in rows if row.get("scopes") and row["kind"] != "kernel"]
+    tables += [_layer_table(row) for row in rows if row.scopes and row.kind != "kernel"]
     return Document(_headline(rows, fed), tables, list(_notes(rows)))
 
 
-def _headline(rows: Sequence[Row], fed: Sequence[Row]) -> str:
-    if wrong := [row["name"] for row in rows if row.get("matches_reference") is False]:
+def _keys(row: BenchResult) -> list[Cell]:
+    return [cell("name", row.name), cell("batch", row.batch, units.whole)]
+
+
+def _time(row: BenchResult) -> list[Cell]:
+    furthest = max((abs(end - row.median_s) for end in row.ci_s), default=0)
+    margin = furthest / row.median_s if row.median_s else None
+    return [cell("time", row.median_s, units.duration), cell("±", margin, units.percent)]
+
+
+def _times(row: BenchResult) -> list[Cell]:
+    return [
+        *_time(row),
+        cell("on device", row.device_s, units.duration),
+        cell("predicted", row.predicted_s, units.duration),
+        cell("items/s", row.items_per_s, units.count),
+        cell("transfer", row.transfer_s, units.duration),
+        cell("compile", row.compile_s, units.duration),
+        cell("against NumPy", row.speedup_over_numpy, units.times),
+    ]
+
+
+def _rates(row: BenchResult) -> list[Cell]:
+    return [
+        cell("FLOP/s", row.flops_per_s, units.flops_per_s),
+        cell("bytes/s", row.bytes_per_s, units.bytes_per_s),
+        cell("bytes/s limit", row.peak_bytes_per_s, units.bytes_per_s),
+        cell("bound by", row.bound),
+        cell("share of roofline", row.roofline_fraction, units.percent),
+        cell("MFU", row.mfu, units.percent),
+    ]
+
+
+def _collective(row: BenchResult) -> list[Cell]:
+    return [
+        cell("collective", row.name),
+        cell("latency", row.latency_s, units.duration),
+        cell("message", row.bytes, units.size),
+        *_time(row),
+        cell("bandwidth", row.bytes_per_s, units.bytes_per_s),
+    ]
+
+
+def _headline(rows: Sequence[BenchResult], fed: Sequence[BenchResult]) -> str:
+    if wrong := [row.name for row in rows if row.matches_reference is False]:
         return f"{', '.join(dict.fromkeys(wrong))} gave a different result from the reference."
-    if len({row["bottleneck"] for row in fed}) > 1:
+    if len({row.bottleneck for row in fed}) > 1:
         return "Whether the pipeline or the step is the bottleneck depends on the step and batch."
-    if fed:
-        row = fed[-1]
+    if fed and (row := fed[-1]).batch and row.pipeline and row.pipeline_s:
         return (
-            f"The {row['bottleneck']} is the bottleneck: {' + '.join(row['pipeline'])} delivers a "
-            f"batch of {row['batch']:,} in {units.duration(row['pipeline_s'])}, and {row['name']} "
-            f"takes {units.duration(row['median_s'])} to use it."
+            f"The {row.bottleneck} is the bottleneck: {' + '.join(row.pipeline)} delivers a "
+            f"batch of {row.batch:,} in {units.duration(row.pipeline_s)}, and {row.name} "
+            f"takes {units.duration(row.median_s)} to use it."
         )
-    first, rows = rows[0], [row for row in rows if row["roofline_fraction"] is not None]
-    if not rows:
-        took = units.duration(first["median_s"])
-        return f"{_label(first)} takes {took} on a mesh of {first['mesh']}."
-    if len(rows) == 1:
-        row = rows[0]
-        return (
-            f"{_label(row)} takes {units.duration(row['median_s'])}, and runs at "
-            f"{units.percent(row['roofline_fraction'])} of this machine's measured limit."
-        )
-    best, worst = (pick(rows, key=lambda row: row["roofline_fraction"]) for pick in (max, min))
+    shares = [(row.roofline_fraction, row) for row in rows if row.roofline_fraction is not None]
+    row = shares[0][1] if shares else rows[0]
+    took = f"{_label(row)} takes {units.duration(row.median_s)}"
+    if not shares:
+        return f"{took} on a mesh of {row.mesh}."
+    (most, best), (least, worst) = (pick(shares, key=lambda each: each[0]) for pick in (max, min))
+    if len(shares) == 1:
+        return f"{took}, and runs at {units.percent(most)} of this machine's measured limit."
     return (
-        f"{_label(best)} comes nearest this machine's measured limit, at "
-        f"{units.percent(best['roofline_fraction'])}; {_label(worst)} is furthest, at "
-        f"{units.percent(worst['roofline_fraction'])}."
+        f"{_label(best)} comes nearest this machine's measured limit, at {units.percent(most)}; "
+        f"{_label(worst)} is furthest, at {units.percent(least)}."
     )
 
 
-def _label(row: Row) -> str:
-    return f"{row['name']} at batch {row['batch']:,}" if row.get("batch") else str(row["name"])
+def _label(row: BenchResult) -> str:
+    return f"{row.name} at batch {row.batch:,}" if row.batch else row.name
 
 
-def _pipeline_table(rows: Sequence[Row]) -> Table:
-    columns = [
-        *_KEYS,
-        Column("fed by", lambda row: " + ".join(row["pipeline"])),
-        Column("pipeline", "pipeline_s", units.duration),
-        Column("step", "median_s", units.duration),
-        Column("bottleneck", "bottleneck"),
-    ]
-    return Table.of("Pipeline, transfer included, against step", rows, columns, len(_KEYS))
+def _pipeline_table(rows: Sequence[BenchResult]) -> Table:
+    cells = (
+        [
+            *_keys(row),
+            cell("fed by", " + ".join(row.pipeline or ())),
+            cell("pipeline", row.pipeline_s, units.duration),
+            cell("step", row.median_s, units.duration),
+            cell("bottleneck", row.bottleneck),
+        ]
+        for row in rows
+    )
+    return Table.of("Pipeline, transfer included, against step", cells, keys=2)
 
 
-def _layer_table(row: Row) -> Table:
-    layers = _layers(row["scopes"])
-    total_s = sum(layer["time_s"] for layer in layers) or 1
-    slowest = max(layers, key=lambda layer: layer["time_s"] * bool(layer["scope"]))
-    columns = [
-        Column("layer", lambda layer: layer["scope"] or "(no layer)"),
-        *(Column(phase, phase, units.duration) for phase in _PHASES),
-        Column("total", "time_s", units.duration),
-        Column("share", lambda layer: layer["time_s"] / total_s, units.percent),
-        Column("counted", "flops", units.flops),
-        Column("FLOP/s", _rate, units.flops_per_s),
-    ]
-    title = f"{_label(row)}, by layer"
-    title += f": the slowest is {slowest['scope']}" if slowest["scope"] else ""
-    return Table.of(title, layers, columns)
+def _layer_table(row: BenchResult) -> Table:
+    layers = _layers(row.scopes or ())
+    seconds = {name: _seconds(parts) for name, parts in layers.items()}
+
+    def cells(name: str, parts: Sequence[ScopeTime]) -> list[Cell]:
+        flops, own_s = sum(part["flops"] for part in parts), seconds[name]
+        return [
+            cell("layer", name or "(no layer)"),
+            *(cell(phase, _seconds(parts, phase) or None, units.duration) for phase in _PHASES),
+            cell("total", own_s, units.duration),
+            cell("share", own_s / (sum(seconds.values()) or 1), units.percent),
+            cell("counted", flops, units.flops),
+            cell("FLOP/s", flops / own_s if own_s and name else None, units.flops_per_s),
+        ]
+
+    slowest = max(seconds, key=lambda name: seconds[name] * bool(name))
+    title = f"{_label(row)}, by layer" + (f": the slowest is {slowest}" if slowest else "")
+    return Table.of(title, map(cells, layers, layers.values()))
 
 
-def _rate(layer: Row) -> float | None:
-    return layer["flops"] / layer["time_s"] if layer["time_s"] and layer["scope"] else None
+def _seconds(parts: Sequence[ScopeTime], phase: str | None = None) -> float:
+    return sum(part["time_s"] for part in parts if phase in (None, part["phase"] or "other"))
 
 
-def _layers(scopes: Sequence[Row]) -> list[Row]:
-    """A row for each layer, at the greatest depth that still makes a table to read."""
+def _layers(scopes: Sequence[ScopeTime]) -> dict[str, list[ScopeTime]]:
+    """The parts of each layer, at the greatest depth that still makes a table to read."""
     paths = [part["scope"].split("/") for part in scopes]
     depths = range(1, max(map(len, paths)) + 1)
     counts = {depth: len({tuple(path[:depth]) for path in paths}) for depth in depths}
     telling = next((depth for depth in depths if counts[depth] > 2), 1)
     depth = max(telling, *(depth for depth in depths if counts[depth] <= _MOST_LAYERS), 1)
-    sums: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
+    layers = defaultdict(list)
     for path, part in zip(paths, scopes, strict=True):
-        layer = sums["/".join(path[:depth])]
-        layer["time_s"] += part["time_s"]
-        layer["flops"] += part["flops"]
-        if part["time_s"]:
-            layer[part["phase"] or "other"] += part["time_s"]
-    return sorted(({"scope": k, **v} for k, v in sums.items()), key=lambda row: not row["scope"])
+        layers["/".join(path[:depth])].append(part)
+    return dict(sorted(layers.items(), key=lambda layer: not layer[0]))
 
 
-def _notes(rows: Sequence[Row]) -> Iterator[str]:
+def _notes(rows: Sequence[BenchResult]) -> Iterator[str]:
     yield "Time is the median of one call, ± its 95% interval, with the inputs on the device."
-    if any(row.get("transfer_s") for row in rows):
+    if any(row.transfer_s for row in rows):
         yield "Transfer is the time to send one batch from the host; a CPU may need no copy."
-    if peaks := [row["peak_flops_per_s"] for row in rows if "peak_flops_per_s" in row]:
+    if peaks := [row.peak_flops_per_s for row in rows if row.peak_flops_per_s]:
         peak = " to ".join(dict.fromkeys(units.flops_per_s(pick(peaks)) for pick in (min, max)))
         yield (
             f"The roofline is measured too: a large matrix product ({peak}), and the fastest plain "
             "read, copy or fill of as many bytes as each row works on."
         )
-    if any(row.get("scopes") for row in rows):
+    if any(row.scopes for row in rows):
         yield (
             "Layer times are from the profiler. Operations that XLA fused are charged to one of "
             "their layers, and copies that it added to none."
         )
     for settings, names in _names_by(_settings, rows):
         yield f"{names}: {settings}."
-    for source, names in _names_by(lambda row: row.get("data"), rows):
+    for source, names in _names_by(lambda row: row.data, rows):
         yield f"Real data from {source} fed {names}."
 
 
-def _names_by(fact: Callable[[Row], str | None], rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
+def _names_by(
+    fact: Callable[[BenchResult], str | None], rows: Sequence[BenchResult]
+) -> Iterator[tuple[str, str]]:
     """Each value of ``fact`` that isn't empty, with the names of the rows that share it."""
     for value in filter(None, dict.fromkeys(map(fact, rows))):
-        yield value, ", ".join(dict.fromkeys(row["name"] for row in rows if fact(row) == value))
+        yield value, ", ".join(dict.fromkeys(row.name for row in rows if fact(row) == value))
 
 
-def _settings(row: Row) -> str:
-    shown = (key for key in _SETTINGS if row.get(key) not in (None, _UNREMARKABLE.get(key)))
-    return ", ".join(_setting(key, row[key]) for key in shown)
+def _settings(row: BenchResult) -> str:
+    values = {key: getattr(row, key) for key in _SETTINGS}
+    shown = (key for key in values if values[key] not in (None, _UNREMARKABLE.get(key)))
+    return ", ".join(_setting(key, values[key]) for key in shown)
 
 
 def _setting(key: str, value: object) -> str:

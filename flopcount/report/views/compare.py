@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from flopcount.core.rows import Row
-from flopcount.report.document import Column, Document, Table
+from flopcount.gate.result import Change
+from flopcount.report.document import Cell, Document, Table, cell
 from flopcount.report.metrics import METRICS, change
 from flopcount.results.benchmarks import COUNTS, TIME
 
@@ -13,36 +13,38 @@ _MOST_LAYERS = 5
 _ORDER = ("slower", "inconclusive", "faster", "same")
 _OF_COUNTS = {"slower": "higher", "faster": "lower"}
 
+RESULT = Change
 
-def document(rows: Sequence[Row]) -> Document:
+
+def document(rows: Sequence[Change]) -> Document:
     judged = sorted(
-        (row for row in rows if row["verdict"] in _ORDER), key=lambda r: _ORDER.index(r["verdict"])
+        (row for row in rows if row.verdict in _ORDER), key=lambda r: _ORDER.index(r.verdict)
     )
     shown = judged
     if len(judged) > _MOST_ROWS:
-        shown = [row for row in judged if row["verdict"] != "same" or row["metric"] == TIME]
+        shown = [row for row in judged if row.verdict != "same" or row.metric == TIME]
     tables = [
-        Table.of("", shown, _CHANGES, keys=2),
-        Table.of("Layers responsible", list(_layers(judged)), _LAYERS, keys=2),
-        Table.of("On one side only, and so not judged", _one_sided(rows), _ONE_SIDED),
+        Table.of("", map(_cells, shown), keys=2),
+        Table.of("Layers responsible", _layers(judged), keys=2),
+        Table.of("On one side only, and so not judged", _one_sided(rows)),
     ]
     notes = list(_notes(rows, len(judged) - len(shown)))
     return Document(_headline(rows, judged), [table for table in tables if table.cells], notes)
 
 
-def _headline(rows: Sequence[Row], judged: Sequence[Row]) -> str:
-    threshold = f"{100 * rows[0]['threshold']:g}%"
+def _headline(rows: Sequence[Change], judged: Sequence[Change]) -> str:
+    threshold = f"{100 * rows[0].threshold:g}%"
     total = _benchmarks(judged)
-    if slower := [row for row in judged if row["verdict"] == "slower"]:
-        worst = max(slower, key=lambda row: row["ratio"] or float("inf"))
-        how = f"{change(worst['ratio'])} in" if worst["ratio"] else "up from zero in"
+    if slower := [row for row in judged if row.verdict == "slower"]:
+        worst = max(slower, key=lambda row: row.ratio or float("inf"))
+        how = f"{change(worst.ratio)} in" if worst.ratio else "up from zero in"
         return (
             f"Failed: {_names(slower)} of {total} rose by more than {threshold}. The worst is "
-            f"{worst['name']}, {how} {METRICS[worst['metric']].label}."
+            f"{worst.name}, {how} {METRICS[worst.metric].label}."
         )
-    if failed := [row for row in rows if row["failed"]]:
+    if failed := [row for row in rows if row.failed]:
         return f"Failed: {_benchmarks(failed)} could not be judged in full, and the gate is strict."
-    undecided = [row for row in judged if row["verdict"] == "inconclusive"]
+    undecided = [row for row in judged if row.verdict == "inconclusive"]
     if len(undecided) == len(judged):
         return "Undecided: no change could be confirmed or ruled out."
     if undecided:
@@ -50,81 +52,67 @@ def _headline(rows: Sequence[Row], judged: Sequence[Row]) -> str:
             f"Passed: nothing is shown to have risen by more than {threshold}, "
             f"but {_names(undecided)} of {total} could not be decided in full."
         )
-    lower = [row for row in judged if row["verdict"] == "faster"]
+    lower = [row for row in judged if row.verdict == "faster"]
     improved = f", and {_names(lower)} improved" if lower else ""
     return f"Passed: nothing rose by more than {threshold} in {total}{improved}."
 
 
-def _names(rows: Sequence[Row]) -> int:
-    return len({row["name"] for row in rows})
+def _names(rows: Sequence[Change]) -> int:
+    return len({row.name for row in rows})
 
 
-def _benchmarks(rows: Sequence[Row]) -> str:
+def _benchmarks(rows: Sequence[Change]) -> str:
     return f"{_names(rows):,} benchmark{'' if _names(rows) == 1 else 's'}"
 
 
-def _layers(rows: Sequence[Row]) -> Iterator[Row]:
+def _layers(rows: Sequence[Change]) -> Iterator[list[Cell]]:
     """For each benchmark whose counts rose, the layers behind the first count that did."""
     explained = set()
     for row in rows:
-        if row["verdict"] == "slower" and row.get("layers") and row["name"] not in explained:
-            explained.add(row["name"])
-            for layer in row["layers"][:_MOST_LAYERS]:
-                yield {**layer, "benchmark": row["name"], "rise": layer["new"] - layer["base"]}
+        if row.verdict == "slower" and row.layers and row.name not in explained:
+            explained.add(row.name)
+            for layer in row.layers[:_MOST_LAYERS]:
+                metric = METRICS[layer["metric"]]
+                yield [
+                    cell("benchmark", row.name),
+                    cell("layer", layer["name"] or "(outside any layer)"),
+                    cell("metric", metric.label),
+                    cell("base", layer["base"], metric.show),
+                    cell("new", layer["new"], metric.show),
+                    cell("rise", layer["new"] - layer["base"], metric.show),
+                ]
 
 
-def _one_sided(rows: Sequence[Row]) -> list[Row]:
+def _one_sided(rows: Sequence[Change]) -> Iterator[list[Cell]]:
     metrics = defaultdict(list)
     for row in rows:
-        if row["verdict"] not in _ORDER:
-            metrics[row["name"], row["verdict"]].append(METRICS[row["metric"]].label)
-    return [
-        {"name": name, "verdict": verdict, "metrics": ", ".join(labels)}
-        for (name, verdict), labels in metrics.items()
-    ]
+        if row.verdict not in _ORDER:
+            metrics[row.name, row.verdict].append(METRICS[row.metric].label)
+    for (name, verdict), labels in metrics.items():
+        yield [cell("benchmark", name), cell("was", verdict), cell("metrics", ", ".join(labels))]
 
 
-def _notes(rows: Sequence[Row], left_out: int) -> Iterator[str]:
+def _notes(rows: Sequence[Change], left_out: int) -> Iterator[str]:
     if left_out:
         yield f"{left_out:,} counts within the threshold are not listed; --format json has them."
-    if devices := sorted({row["device"] for row in rows if row.get("ci")}):
+    if devices := sorted({row.device for row in rows if row.ci and row.device}):
         yield (
             f"Times were measured on {' and '.join(devices)}. Their intervals hold together with "
             "95% confidence, and one that is too wide to tell makes its verdict inconclusive."
         )
     # In a pull request nobody sees stderr.
-    yield from (f"Warning: {text}." for row in rows for text in row.get("warnings") or ())
+    yield from (f"Warning: {text}." for row in rows for text in row.warnings)
 
 
-def _amount(header: str, key: str) -> Column:
-    def shown(row: Row) -> str | None:
-        return None if row[key] is None else METRICS[row["metric"]].show(row[key])
-
-    return Column(header, shown, str)
-
-
-def _verdict(row: Row) -> str:
-    verdict: str = row["verdict"]
-    word = _OF_COUNTS.get(verdict, verdict) if row["metric"] in COUNTS else verdict
-    return word.upper() if row["failed"] else word
-
-
-_METRIC = Column("metric", lambda row: METRICS[row["metric"]].label)
-_CHANGES = [
-    Column("benchmark", "name"),
-    _METRIC,
-    _amount("base", "base"),
-    _amount("new", "new"),
-    Column("change", "ratio", change),
-    Column("interval", "ci", lambda bounds: " to ".join(map(change, bounds))),
-    Column("verdict", _verdict),
-]
-_LAYERS = [
-    Column("benchmark", "benchmark"),
-    Column("layer", lambda layer: layer["name"] or "(outside any layer)"),
-    _METRIC,
-    _amount("base", "base"),
-    _amount("new", "new"),
-    _amount("rise", "rise"),
-]
-_ONE_SIDED = [Column("benchmark", "name"), Column("was", "verdict"), Column("metrics", "metrics")]
+def _cells(row: Change) -> list[Cell]:
+    metric = METRICS[row.metric]
+    word = _OF_COUNTS.get(row.verdict, row.verdict) if row.metric in COUNTS else row.verdict
+    return [
+        cell("benchmark", row.name),
+        cell("metric", metric.label),
+        cell("base", row.base, metric.show),
+        cell("new", row.new, metric.show),
+        cell("change", row.ratio, change),
+        cell("interval", row.ci, lambda bounds: " to ".join(map(change, bounds))),
+        cell("verdict", word.upper() if row.failed else word),
+    ]

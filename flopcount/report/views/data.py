@@ -3,33 +3,38 @@
 from collections.abc import Sequence
 
 from flopcount.core import units
-from flopcount.core.rows import Row
-from flopcount.report.document import Column, Document, Table
+from flopcount.data.result import SplitResult
+from flopcount.report.document import Cell, Document, Table, cell
+
+RESULT = SplitResult
 
 
-def document(rows: Sequence[Row]) -> Document:
+def document(rows: Sequence[SplitResult]) -> Document:
     first = rows[0]
-    labels = f"in {first['classes']:,} classes" if first["classes"] else "without labels"
+    labels = f"in {first.classes:,} classes" if first.classes else "without labels"
     headline = (
-        f"{first['name']} ({first['format']}): {sum(row['samples'] for row in rows):,} images "
-        f"of {_shape(first['shape'])} {labels}."
+        f"{first.name} ({first.format}): {sum(row.samples for row in rows):,} images "
+        f"of {_shape(first.shape)} {labels}."
     )
-    several = len({row["name"] for row in rows}) > 1
-    columns = [
-        *([Column("dataset", "name")] if several else []),
-        Column("split", "split"),
-        Column("samples", "samples", units.whole),
-        Column("shape", "shape", _shape),
-        Column("type", "dtype"),
-        Column("classes", "classes", units.whole),
-        Column("samples a class", "class_counts", _spread),
-        Column("mean", "mean", _per_channel),
-        Column("std", "std", _per_channel),
-    ]
+    several = len({row.name for row in rows}) > 1
+
+    def cells(row: SplitResult) -> list[Cell]:
+        return [
+            *([cell("dataset", row.name)] if several else []),
+            cell("split", row.split),
+            cell("samples", row.samples, units.whole),
+            cell("shape", row.shape, _shape),
+            cell("type", row.dtype),
+            cell("classes", row.classes, units.whole),
+            cell("samples a class", row.class_counts, _spread),
+            cell("mean", row.mean, _per_channel),
+            cell("std", row.std, _per_channel),
+        ]
+
     notes = ["Mean and std are per channel, over every pixel, with bytes divided by 255."]
-    notes += [f"Exported to {row['exported']}." for row in rows if row.get("exported")]
+    notes += [f"Exported to {row.exported}." for row in rows if row.exported]
     headline = f"{len(rows)} splits of several datasets." if several else headline
-    return Document(headline, [Table.of("", rows, columns, keys=1 + several)], notes)
+    return Document(headline, [Table.of("", map(cells, rows), keys=1 + several)], notes)
 
 
 def _shape(shape: Sequence[int]) -> str:
@@ -37,8 +42,8 @@ def _shape(shape: Sequence[int]) -> str:
 
 
 def _spread(counts: Sequence[int]) -> str:
-    return " to ".join(dict.fromkeys(units.whole(pick(counts)) for pick in (min, max)))
+    return " to ".join(dict.fromkeys(units.whole(pick(counts)) for pick in (min, max) if counts))
 
 
-def _per_channel(values: Sequence[float]) -> str:
-    return " ".join(f"{value:.5f}" for value in values)
+def _per_channel(values: Sequence[float | None]) -> str:
+    return " ".join("nan" if value is None else f"{value:.5f}" for value in values)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from flopcount.core.rows import Row
+from flopcount.compilers.result import SetupResult
 from flopcount.report.document import Document
 
+RESULT = SetupResult
 
-def document(rows: Sequence[Row]) -> Document:
+
+def document(rows: Sequence[SetupResult]) -> Document:
     row = rows[-1]
-    headline = f"The {row['compiler'].upper()} compiler is ready for --verify."
-    return Document(headline, [], [f"{', '.join(row['packages'])}, in {row['folder']}"])
+    headline = f"The {row.compiler.upper()} compiler is ready for --verify."
+    return Document(headline, [], [f"{', '.join(row.packages)}, in {row.folder}"])

@@ -3,55 +3,58 @@
 from collections.abc import Sequence
 
 from flopcount.core import units
-from flopcount.core.rows import Row
-from flopcount.report.document import Column, Document, Table
+from flopcount.report.document import Cell, Document, Table, cell
+from flopcount.runs.result import EpochResult
 
-_EPOCHS = [
-    Column("epoch", "epoch", str),
-    Column("frozen layers", lambda row: row["frozen"] or None, str),
-    Column("training loss", "train_loss", units.significant),
-    Column("validation loss", "val_loss", units.significant),
-    Column("validation accuracy", "val_accuracy", units.percent),
-    Column("time", "epoch_s", units.duration),
-    Column("predicted time", "predicted_s", units.duration),
-]
-_TOTALS = [
-    Column("", "part"),
-    Column("predicted", "predicted", units.duration),
-    Column("actual", "actual", units.duration),
-    Column("error", "error", "{:+.0%}".format),
-]
+RESULT = EpochResult
 
 
-def document(rows: Sequence[Row]) -> Document:
+def _epoch(row: EpochResult) -> list[Cell]:
+    return [
+        cell("epoch", row.epoch, str),
+        cell("frozen layers", row.frozen or None, str),
+        cell("training loss", row.train_loss, units.significant),
+        cell("validation loss", row.val_loss, units.significant),
+        cell("validation accuracy", row.val_accuracy, units.percent),
+        cell("time", row.epoch_s, units.duration),
+        cell("predicted time", row.predicted_s, units.duration),
+    ]
+
+
+def document(rows: Sequence[EpochResult]) -> Document:
     last = rows[-1]
-    whole = _total("the whole run", rows, "predicted_s", "epoch_s")
-    compiling = _total("of which compiling", rows, "predicted_compile_s", "compile_s")
-    quality = f"a validation loss of {units.significant(last['val_loss'])}"
-    if last["val_accuracy"] is not None:
-        quality = f"{units.percent(last['val_accuracy'])} validation accuracy"
-    predicted = whole["predicted"]
+    actual, predicted = sum(row.epoch_s for row in rows), _sum([row.predicted_s for row in rows])
+    compiling = _sum([row.predicted_compile_s for row in rows]), sum(row.compile_s for row in rows)
+    totals = [_total("the whole run", predicted, actual), _total("of which compiling", *compiling)]
+    quality = f"a validation loss of {units.significant(last.val_loss)}"
+    if last.val_accuracy is not None:
+        quality = f"{units.percent(last.val_accuracy)} validation accuracy"
     against = f", against {units.duration(predicted)} predicted" if predicted else ""
     return Document(
-        f"{last['name']} reached {quality} in {last['epoch']} of {last['epochs']} epochs. It took "
-        f"{units.duration(whole['actual'])} on {last['device']}{against}.",
+        f"{last.name} reached {quality} in {last.epoch} of {last.epochs} epochs. It took "
+        f"{units.duration(actual)} on {last.device}{against}.",
         [
-            Table.of(f"The {last['schedule']} schedule", rows, _EPOCHS),
-            Table.of("Run time", [whole, compiling], _TOTALS),
+            Table.of(f"The {last.schedule} schedule", map(_epoch, rows)),
+            Table.of("Run time", totals),
         ],
         [
             "Times include compilation and validation, but not saving. The prediction comes from "
             "counts and this machine's calibration, and leaves out the host's work on each batch."
             if predicted
             else "Times include compilation and validation, but not saving.",
-            f"The log and the checkpoints are in {last['run_dir']}.",
+            f"The log and the checkpoints are in {last.run_dir}.",
         ],
     )
 
 
-def _total(part: str, rows: Sequence[Row], predicted_key: str, actual_key: str) -> Row:
-    actual = sum(row[actual_key] for row in rows)
-    predictions = [row[predicted_key] for row in rows]
-    predicted = None if None in predictions else sum(predictions)
-    error = predicted / actual - 1 if predicted and actual else None
-    return {"part": part, "predicted": predicted, "actual": actual, "error": error}
+def _sum(predictions: Sequence[float | None]) -> float | None:
+    return None if None in predictions else sum(filter(None, predictions))
+
+
+def _total(part: str, predicted: float | None, actual: float) -> list[Cell]:
+    return [
+        cell("", part),
+        cell("predicted", predicted, units.duration),
+        cell("actual", actual, units.duration),
+        cell("error", predicted / actual - 1 if predicted and actual else None, "{:+.0%}".format),
+    ]

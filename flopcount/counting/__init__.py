@@ -1,0 +1,1 @@
+"""`count`: what a model or a function costs."""

@@ -1,0 +1,44 @@
+"""The result of `compare`."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+from flopcount.core.result import Result
+from flopcount.core.verdicts import THRESHOLD, Verdict
+from flopcount.results.benchmarks import Metric
+
+
+class LayerChange(TypedDict):
+    name: str
+    metric: Metric
+    base: float
+    new: float
+
+
+class Change(Result):
+    """What happened to one metric of one benchmark."""
+
+    name: str
+    metric: Metric
+    base: float | None
+    new: float | None
+    ratio: float | None
+    verdict: Verdict | Literal["added", "removed"]
+    ci: Sequence[float] | None = None  # of a time, with where it was measured
+    device: str | None = None
+    layers: Sequence[LayerChange] | None = None  # behind a count that moved
+    threshold: float = THRESHOLD
+    failed: bool = False
+
+
+class TimeChange(TypedDict, total=False):
+    """Those keys of a ``Change`` that a judgement of two times settles."""
+
+    base: float
+    new: float
+    ratio: float
+    ci: Sequence[float]
+    verdict: Verdict
+    device: str
+    assumptions: Sequence[str]
+    warnings: Sequence[str]

@@ -1,0 +1,1 @@
+"""`list`: what flopcount knows by name."""

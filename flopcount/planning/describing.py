@@ -1,0 +1,112 @@
+"""A plan as a result, with its range and its warnings."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from flopcount.core import units
+from flopcount.core.result import note
+from flopcount.hardware.uncertainty import step_range
+from flopcount.planning.assumptions import assumptions, case_of
+from flopcount.planning.planner import Plan
+from flopcount.planning.result import Alternative, Bound, PlanResult
+from flopcount.planning.search import MOST_DEVICES, what_would_fit
+
+
+def described(plan: Plan, advise: bool = True) -> PlanResult:
+    """With ``advise``, it warns of what is wrong with the plan and says what would do."""
+    job, state = plan.job, plan.job.whole.step.memory
+    scenario, device, layout = job.scenario, job.device, plan.layout
+    low, high, doubts = step_range(plan.step_s, case_of(plan), job.fit)
+    time = {cast(Bound, part): float(seconds) for part, seconds in plan.time._asdict().items()}
+    held = plan.memory._asdict()
+    held["workspace"] += held.pop("copies")
+    flops = job.model_flops(plan.batch)
+    peak = plan.devices * device.peak_flops_per_s(job.workload.precision)
+    result = PlanResult(
+        name=scenario.name or job.target.name,
+        device=device.name,
+        devices=plan.devices,
+        step_s=plan.step_s,
+        step_s_low=low,
+        step_s_high=high,
+        mfu=flops / (plan.step_s * peak) if plan.step_s else None,
+        memory_bytes=sum(held.values()),
+        fits=plan.fits,
+        total_s=plan.total_s,
+        device_hours=plan.device_hours,
+        usd=plan.usd,
+        model=job.target.name,
+        params=job.whole.params,
+        matmul_flops=flops,
+        mode=scenario.mode,
+        precision=job.workload.precision,
+        stack=scenario.stack,
+        batch=plan.batch,
+        seq_len=job.target.seq_len,
+        fsdp=int(layout.fsdp),
+        tp=int(layout.tp),
+        pp=int(layout.pp),
+        cp=int(layout.cp),
+        replicas=int(layout.replicas),
+        micro_batch=int(layout.micro_batch),
+        remat=None if job.target.as_written else plan.remat,
+        steps=plan.steps,
+        usd_per_hour=device.usd_per_hour,
+        device_memory_bytes=device.memory_bytes,
+        network_bytes_per_s=plan.network_bytes_per_s,
+        published_runs=job.fit.runs.get(device.name, 0),
+        checkpoint_bytes=state.weights + state.optimizer if state.optimizer else None,
+        bound=max(time, key=time.__getitem__),
+        time_breakdown=time,
+        memory_breakdown=held,
+    )
+    if measured := scenario.measured_step_s:
+        result.measured_step_s, result.error = measured, plan.step_s / measured - 1
+    if plan.meets is not None:
+        result.deadline_s, result.budget_usd = scenario.deadline, scenario.budget
+        result.meets, result.frontier = plan.meets, plan.frontier
+    note(result, [*doubts, *assumptions(plan)], _warnings(plan, result) if advise else [])
+    return result
+
+
+def as_alternative(plan: Plan) -> Alternative:
+    return {
+        "device": plan.job.device.name,
+        "devices": plan.devices,
+        "step_s": plan.step_s,
+        "total_s": plan.total_s,
+        "device_hours": plan.device_hours,
+        "usd": plan.usd,
+        "frontier": plan.frontier,
+    }
+
+
+def _warnings(plan: Plan, result: PlanResult) -> Iterator[str]:
+    job, scenario = plan.job, plan.job.scenario
+    name = f"{result.name} on {plan.devices:,} × {job.device.name}"
+    name = f"{scenario.place}: {name}" if scenario.place else name
+    if not plan.fits:
+        yield (
+            f"{name} doesn't fit: it needs {units.size(result.memory_bytes)} of each device's "
+            f"{units.size(job.device.usable_bytes)} usable. {_remedy(plan)}"
+        )
+    if scenario.stack == "jax" and (short := job.device.allocator_warning(result.memory_bytes)):
+        yield f"{name} {short}."
+    ranks = result.fsdp * result.replicas
+    padded = ranks * result.micro_batch * int(plan.layout.micro_batches)
+    if padded > plan.batch:
+        yield f"{name}: the batch of {plan.batch:,} divides unevenly, and is timed as {padded:,}."
+    if result.meets is False and scenario.place:
+        yield f"{name} is the nearest to a deadline or budget that no plan meets."
+    yield from job.target.warnings
+
+
+def _remedy(plan: Plan) -> str:
+    if plan.job.target.as_written:  # every device would hold the same
+        return "Give the function a smaller batch, or choose a device with more memory."
+    if not (other := what_would_fit(plan)):
+        return f"No layout on up to {MOST_DEVICES:,} of them fits with this batch."
+    sizes = {axis: int(other.layout.mesh[axis]) for axis in ("fsdp", "tp", "pp", "cp")}
+    parts = [f"{axis} {size}" for axis, size in sizes.items() if size > 1]
+    parts += [f"micro_batch {int(other.layout.micro_batch)}", f"remat {other.remat}"]
+    return f"It would fit on {other.devices:,} with {', '.join(parts)}."
