@@ -14,7 +14,7 @@ from flopcount.core.limits import MAX_WIDTH, within
 from flopcount.core.result import note
 from flopcount.data.dataset import Split
 from flopcount.data.fitting import fit_images
-from flopcount.kernels.kernel import Call, Kernel, Samples, bytes_in
+from flopcount.kernels.kernel import Kernel, KernelCall, Samples, bytes_in
 from flopcount.targets.capacity import host_memory, require_room
 from flopcount.timing.subject import jitted, plain
 from flopcount.timing.timer import time_interleaved
@@ -38,7 +38,7 @@ def kernel_benchmark(
     """``shape`` is that of the images which a step takes from this kernel, if there is one."""
     source, classes = _source(options, batch, shape)
 
-    def call_at(size: int) -> Call:
+    def call_at(size: int) -> KernelCall:
         return kernel.call(Samples(source, classes, size))
 
     single = call_at(1)
@@ -94,7 +94,7 @@ def _source(options: BenchOptions, batch: int, shape: Shape | None) -> tuple[Spl
 
 
 def _against_numpy(
-    kernel: Kernel, make_call: Callable[[], Call], result: BenchResult, max_time_s: float
+    kernel: Kernel, make_call: Callable[[], KernelCall], result: BenchResult, max_time_s: float
 ) -> None:
     call = make_call()
     mismatch = kernel.mismatch(call)

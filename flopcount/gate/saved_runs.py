@@ -16,13 +16,13 @@ from flopcount.results.benchmarks import (
     METRICS,
     TIME,
     BenchmarkRun,
-    Key,
+    Identity,
     benchmarks_in,
     short_names,
 )
 from flopcount.results.reading import read_records
 
-_Benchmarks = dict[Key, list[BenchmarkRun]]
+_Benchmarks = dict[Identity, list[BenchmarkRun]]
 
 
 class _Pair(NamedTuple):
@@ -87,7 +87,7 @@ def _pairs(base: _Benchmarks, new: _Benchmarks) -> Iterator[_Pair]:
         yield _Pair(names[key], base[key], [], [])
 
 
-def _sole(benchmarks: _Benchmarks) -> dict[str, Key]:
+def _sole(benchmarks: _Benchmarks) -> dict[str, Identity]:
     namesakes = defaultdict(list)
     for key in benchmarks:
         # pytest names a test from its rootdir, which moves with the paths on its command line.
@@ -96,7 +96,7 @@ def _sole(benchmarks: _Benchmarks) -> dict[str, Key]:
 
 
 def _differences(
-    base_key: Key, new_key: Key, base: BenchmarkRun, new: BenchmarkRun
+    base_key: Identity, new_key: Identity, base: BenchmarkRun, new: BenchmarkRun
 ) -> Iterator[str]:
     """What else changed besides the code, and may be the cause of a change."""
     if base_key.settings != new_key.settings:

@@ -29,7 +29,7 @@ class Samples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
     """A kernel's arguments, by name."""
 
     batched: Mapping[str, Any]  # arrays with one item to a row, which cross from the host each time
@@ -51,7 +51,7 @@ class Call:
         key = {"key": jax.random.key(0)} if self.choices else {}
         return {**key, **self.batched, **self.shared}
 
-    def abstract(self, batch: int) -> "Call":
+    def abstract(self, batch: int) -> "KernelCall":
         """The same call at another batch size, in shapes alone."""
         resized = {
             name: jax.ShapeDtypeStruct((batch, *array.shape[1:]), array.dtype)
@@ -75,22 +75,22 @@ class Kernel:
     fn: Callable[..., Any]
     reference: Callable[..., Any]
     summary: str
-    call: Callable[[Samples], Call]
-    item_cost: Callable[[Call], tuple[int, int]]  # FLOPs and bytes for one item
+    call: Callable[[Samples], KernelCall]
+    item_cost: Callable[[KernelCall], tuple[int, int]]  # FLOPs and bytes for one item
     reads_data: bool = True  # False where the input is a network's output, and so is made up
 
     @property
     def name(self) -> str:
         return self.fn.__name__
 
-    def cost(self, call: Call) -> KernelCost:
+    def cost(self, call: KernelCall) -> KernelCost:
         return KernelCost(*(call.batch * amount for amount in self.item_cost(call)))
 
-    def bound(self, call: Call) -> Callable[[Mapping[str, Any]], Any]:
+    def bound(self, call: KernelCall) -> Callable[[Mapping[str, Any]], Any]:
         """The kernel as a function of ``call.arrays``."""
         return lambda arrays: self.fn(**arrays, **call.static)
 
-    def bound_reference(self, call: Call) -> Callable[[], Any]:
+    def bound_reference(self, call: KernelCall) -> Callable[[], Any]:
         """The reference on the same arguments, and on the draws that the kernel's key gives."""
         reference = partial(self.reference, **call.batched, **call.shared, **call.static)
         if not call.choices:
@@ -98,7 +98,7 @@ class Kernel:
         draws = draw(call.arrays["key"], call.batch, call.choices)
         return partial(reference, draws=[np.asarray(values) for values in draws])
 
-    def mismatch(self, call: Call) -> str | None:
+    def mismatch(self, call: KernelCall) -> str | None:
         """How the kernel's result differs from its reference's, if it does."""
         outputs = jax.tree.leaves(self.bound(call)(call.arrays))
         references = jax.tree.leaves(self.bound_reference(call)())

@@ -14,7 +14,7 @@ from flopcount.data.fitting import fit_images
 from flopcount.data.statistics import channel_statistics
 from flopcount.kernels import references
 from flopcount.kernels.augmentation import AUGMENT_CHOICES, AUGMENT_PADDING
-from flopcount.kernels.kernel import Call, Kernel, Samples, bytes_in, values_in
+from flopcount.kernels.kernel import Kernel, KernelCall, Samples, bytes_in, values_in
 
 _FLOAT = 4  # bytes
 _LATENTS, _LEVELS, _PAIRS = 256, 32, 256
@@ -39,52 +39,52 @@ def _noise(samples: Samples, width: int, seed: int = 0) -> Array:
     return np.random.default_rng(seed).standard_normal((samples.batch, width), np.float32)
 
 
-def _planes(samples: Samples) -> Call:
+def _planes(samples: Samples) -> KernelCall:
     images = fit_images(samples.images, (32, 32, 3))
-    return Call({"rows": images.transpose(0, 3, 1, 2).reshape(len(images), -1)})
+    return KernelCall({"rows": images.transpose(0, 3, 1, 2).reshape(len(images), -1)})
 
 
-def _labels(samples: Samples) -> Call:
+def _labels(samples: Samples) -> KernelCall:
     labels = samples.source.labels
     labels = np.arange(samples.classes, dtype=np.int32) if labels is None else labels
-    return Call({"labels": samples.take(labels)}, static={"classes": samples.classes})
+    return KernelCall({"labels": samples.take(labels)}, static={"classes": samples.classes})
 
 
-def _depths(samples: Samples) -> Call:
+def _depths(samples: Samples) -> KernelCall:
     depths = fit_images(samples.images, (32, 32, 1))
-    return Call({"depths": depths / np.float32(samples.source.max_value)})
+    return KernelCall({"depths": depths / np.float32(samples.source.max_value)})
 
 
-def _pairs(samples: Samples) -> Call:
+def _pairs(samples: Samples) -> KernelCall:
     images = _on_unit_scale(samples)
-    return Call({"images": images, "others": np.round(images * 15) / 15})  # against four bits
+    return KernelCall({"images": images, "others": np.round(images * 15) / 15})  # against four bits
 
 
-def _padding(samples: Samples) -> Call:
+def _padding(samples: Samples) -> KernelCall:
     """To the first multiple that the images aren't already, or the kernel would be a copy."""
     sides = samples.source.images.shape[1:3]
     multiple = next(m for m in (16, 12, 10, max(sides) + 1) if any(side % m for side in sides))
-    return Call(_images(samples), static={"multiple": multiple})
+    return KernelCall(_images(samples), static={"multiple": multiple})
 
 
-def _cropping(samples: Samples) -> Call:
+def _cropping(samples: Samples) -> KernelCall:
     size = tuple(side - side // 8 for side in samples.source.images.shape[1:3])
-    return Call(_images(samples), static={"size": size})
+    return KernelCall(_images(samples), static={"size": size})
 
 
-def _moved(call: Call) -> tuple[int, int]:
+def _moved(call: KernelCall) -> tuple[int, int]:
     return 0, 2 * bytes_in(call.first)
 
 
-def _scaled(call: Call) -> tuple[int, int]:
+def _scaled(call: KernelCall) -> tuple[int, int]:
     return 2 * values_in(call.first), bytes_in(call.first) + _FLOAT * values_in(call.first)
 
 
-def _pixel_bytes(call: Call) -> int:
+def _pixel_bytes(call: KernelCall) -> int:
     return int(call.first.shape[3] * call.first.dtype.itemsize)
 
 
-def _padded(call: Call) -> tuple[int, int]:
+def _padded(call: KernelCall) -> tuple[int, int]:
     multiple = call.static["multiple"]
     pixels = math.prod(side + -side % multiple for side in call.first.shape[1:3])
     return 0, bytes_in(call.first) + pixels * _pixel_bytes(call)
@@ -102,14 +102,14 @@ _ENTRIES = (
         kernels.normalize,
         references.normalize,
         "(x/max − mean)/std per channel",
-        lambda samples: Call(_images(samples), _statistics(samples)),
+        lambda samples: KernelCall(_images(samples), _statistics(samples)),
         _scaled,
     ),
     Kernel(
         kernels.random_crop,
         references.random_crop,
         "a patch at a random offset, after zero padding",
-        lambda samples: Call(
+        lambda samples: KernelCall(
             _images(samples), static={"padding": AUGMENT_PADDING}, choices=AUGMENT_CHOICES[:2]
         ),
         _moved,
@@ -118,14 +118,14 @@ _ENTRIES = (
         kernels.random_flip,
         references.random_flip,
         "left to right, with probability ½",
-        lambda samples: Call(_images(samples), choices=(2,)),
+        lambda samples: KernelCall(_images(samples), choices=(2,)),
         _moved,
     ),
     Kernel(
         kernels.augment,
         references.augment,
         "pad by 4, crop, flip and normalise, fused",
-        lambda samples: Call(_images(samples), _statistics(samples), choices=AUGMENT_CHOICES),
+        lambda samples: KernelCall(_images(samples), _statistics(samples), choices=AUGMENT_CHOICES),
         _scaled,
     ),
     Kernel(
@@ -139,7 +139,7 @@ _ENTRIES = (
         kernels.flatten_cast,
         references.flatten_cast,
         "images to float32 vectors",
-        lambda samples: Call(_images(samples)),
+        lambda samples: KernelCall(_images(samples)),
         lambda call: (0, _scaled(call)[1]),
     ),
     Kernel(
@@ -175,7 +175,7 @@ _ENTRIES = (
         kernels.gaussian_head,
         references.gaussian_head,
         "features to a mean and a softplus scale",
-        lambda samples: Call({"features": _noise(samples, 2 * _LATENTS)}),
+        lambda samples: KernelCall({"features": _noise(samples, 2 * _LATENTS)}),
         # The shift, and softplus as max(s, 0) + log1p(exp(−|s|)).
         lambda call: (7 * values_in(call.first) // 2, 2 * bytes_in(call.first)),
         reads_data=False,
@@ -184,7 +184,7 @@ _ENTRIES = (
         kernels.gaussian_rate_distortion,
         references.gaussian_rate_distortion,
         "reverse water-filling at a range of levels",
-        lambda samples: Call(
+        lambda samples: KernelCall(
             {"variances": np.exp(_noise(samples, _LATENTS))},
             {"levels": np.geomspace(0.01, 1, _LEVELS, dtype=np.float32)},
         ),
@@ -196,7 +196,7 @@ _ENTRIES = (
         kernels.xi_samples,
         references.xi_samples,
         "samples of a rate-distortion lower bound",
-        lambda samples: Call(
+        lambda samples: KernelCall(
             {"u": _noise(samples, 2 * _PAIRS), "c": _noise(samples, 2 * _PAIRS, 1)}
         ),
         # Max, subtract, exp and add over the first M; exp and four subtractions over the last.

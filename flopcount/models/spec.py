@@ -84,7 +84,7 @@ class Concat:
 
 
 @dataclass(frozen=True)
-class Gate:
+class Gated:
     """gate(x) · value(x)"""
 
     gate: "Chain"
@@ -149,7 +149,7 @@ Node = (
     | Reshape
     | Residual
     | Concat
-    | Gate
+    | Gated
     | Attention
     | Embed
     | TiedOutput

@@ -76,7 +76,7 @@ class LayerRun:
                 return self.chain(body, x) + self.chain(shortcut, x)
             case spec.Concat(body):
                 return jnp.concatenate([x, self.chain(body, x)], axis=-1)
-            case spec.Gate(gate, value):
+            case spec.Gated(gate, value):
                 return self.chain(gate, x) * self.chain(value, x)
             case spec.Attention():
                 return self.attention(node, x)

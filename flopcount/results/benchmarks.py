@@ -31,7 +31,7 @@ _SETTINGS = (
 )
 
 
-class Key(NamedTuple):
+class Identity(NamedTuple):
     name: str
     settings: tuple[str, ...] = ()  # each as "batch=32"
     command: str = ""
@@ -82,7 +82,7 @@ class BenchmarkRun:
         return (f"CPU ({host})",) if device in ("CPU", f"CPU ({host})") else (device, host)
 
 
-def benchmarks_in(records: Iterable[Record]) -> dict[Key, list[BenchmarkRun]]:
+def benchmarks_in(records: Iterable[Record]) -> dict[Identity, list[BenchmarkRun]]:
     """Every named row that has a count or a time, with its runs in the order given."""
     found = defaultdict(list)
     for record in records:
@@ -92,24 +92,24 @@ def benchmarks_in(records: Iterable[Record]) -> dict[Key, list[BenchmarkRun]]:
     return dict(found)
 
 
-def key_of(row: Row, command: str = "") -> Key:
+def key_of(row: Row, command: str = "") -> Identity:
     settings = tuple(f"{key}={row[key]}" for key in _SETTINGS if row.get(key) is not None)
-    return Key(str(row.get("name")), settings, command)
+    return Identity(str(row.get("name")), settings, command)
 
 
-def short_names(keys: Collection[Key]) -> dict[Key, str]:
+def short_names(keys: Collection[Identity]) -> dict[Identity, str]:
     """For each benchmark its name, with only the settings that tell it from its namesakes."""
     namesakes = Counter(key.name for key in keys)
     uses = Counter((key.name, setting) for key in keys for setting in key.settings)
     names = {
-        key: Key(
+        key: Identity(
             key.name, tuple(s for s in key.settings if uses[key.name, s] < namesakes[key.name])
         )
         for key in keys
     }
     shared = Counter(names.values())
     return {
-        key: str(name if shared[name] == 1 else Key(name.name, (*name.settings, key.command)))
+        key: str(name if shared[name] == 1 else Identity(name.name, (*name.settings, key.command)))
         for key, name in names.items()
     }
 

@@ -136,3 +136,33 @@ def test_no_layout_that_fits_beats_the_chosen_one(device):
 def test_impossible_layouts_are_refused(columns, message):
     with pytest.raises(InputError, match=message):
         plan(24, **columns)
+
+
+@pytest.mark.parametrize("name", ["llama3-8b", "gpt2", "resnet50", "vit_b_16", "vgg16", "vae"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "--mode infer --precision bf16",
+        "--mode train --precision fp32 --remat none",
+        "--mode train --precision bf16 --remat none",
+        "--mode train --precision bf16 --remat selective --optimizer sgd",
+        "--mode train --precision fp8 --remat full",
+    ],
+)
+def test_count_and_plan_agree_on_memory(rows, name, step):
+    same = (name, "--batch", 3, *step.split())
+    on_one = ("--device", "h100", "--devices", 1, "--micro-batch", 3, "--attention", "plain")
+    (counted,), (planned,) = rows("count", *same), rows("plan", *same, *on_one)
+    assert planned["memory_bytes"] == counted["peak_memory_bytes"]
+
+
+def test_gradients_are_all_alive_only_if_they_accumulate():
+    head = 4 * (VOCAB * HIDDEN + HIDDEN)
+    assert fixed(1, batch=2).memory.gradients == 4 * PARAMS
+    assert fixed(1, batch=16, micro_batch=16).memory.gradients <= head + 4 * PARAMS / LAYERS
+
+
+def test_freezeout_and_plan_agree_on_a_step(rows):
+    same = ("resnet18", "--device", "h100", "--batch", 64, "--precision", "bf16")
+    (saving, *_), (planned,) = rows("freezeout", *same), rows("plan", *same, "--devices", 1)
+    assert saving["unfrozen_s"] / saving["steps"] == pytest.approx(planned["step_s"], rel=0.01)

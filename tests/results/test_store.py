@@ -158,3 +158,10 @@ def test_damage_is_read_or_refused(tmp_path_factory, start, length, patch):
     assert all(isinstance(row, dict) for result in results for row in result.rows)
     if start > len(GOOD):
         assert results[0] == record("a")
+
+
+@pytest.mark.parametrize("zeros", [1, 4096])
+def test_the_zeros_that_a_crash_leaves_cost_no_record(path, zeros):
+    path.write_bytes(bytes(zeros) + f"\n{GOOD}\n{GOOD}\n".encode() + bytes(zeros))
+    with pytest.warns(FlopcountWarning, match="line 1, 4"):
+        assert names(path) == ["a", "a"]

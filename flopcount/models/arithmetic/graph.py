@@ -34,17 +34,17 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Graph:
+class LayerGraph:
     input: Tensor
     calls: tuple[Call, ...]
     output: Tensor
 
 
 @lru_cache(maxsize=4096)
-def graph_of(body: spec.Chain, input_shape: Shape) -> Graph:
+def graph_of(body: spec.Chain, input_shape: Shape) -> LayerGraph:
     builder, x = _Builder(), Tensor(input_shape)
     output = builder.chain(body, x)
-    return Graph(x, tuple(builder.calls), output)
+    return LayerGraph(x, tuple(builder.calls), output)
 
 
 class _Builder:
@@ -101,7 +101,7 @@ class _Builder:
                 y = self.chain(body, x)
                 joined = Tensor((*leading, width + y.shape[-1]))
                 return self.add(Call("concatenate", "movement", (x, y), joined))
-            case spec.Gate(gate, value):
+            case spec.Gated(gate, value):
                 both = self.chain(gate, x), self.chain(value, x)
                 return self.add(Call("multiply", "elementwise", both, _like(both[0]), both))
             case spec.Attention():

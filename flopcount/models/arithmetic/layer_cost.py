@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from flopcount.core.cost import Op
-from flopcount.models.arithmetic.graph import Call, Graph, Tensor, graph_of
+from flopcount.models.arithmetic.graph import Call, LayerGraph, Tensor, graph_of
 from flopcount.models.arithmetic.holding import Holdings
 from flopcount.models.arithmetic.pricing import Pricer
 from flopcount.models.spec import Chain, Shape
@@ -93,7 +93,7 @@ def _at_inference(call: Call) -> Call:
     return replace(call, name="affine", kind="elementwise") if call.name == "batch_norm" else call
 
 
-def _backward(graph: Graph, calls: Sequence[Call], pricer: Pricer, role: Role) -> Iterator[Op]:
+def _backward(graph: LayerGraph, calls: Sequence[Call], pricer: Pricer, role: Role) -> Iterator[Op]:
     downstream_of_weights = {graph.input.storage} if role.passes_gradient else set()
     steps = []
     for call in calls:
@@ -107,7 +107,7 @@ def _backward(graph: Graph, calls: Sequence[Call], pricer: Pricer, role: Role) -
 
 
 def _recomputed(
-    graph: Graph, needed: Sequence[Tensor], keep_dense: bool
+    graph: LayerGraph, needed: Sequence[Tensor], keep_dense: bool
 ) -> tuple[list[Call], list[Tensor]]:
     """The calls that rebuild what the backward pass needs, and the tensors they start from."""
     wanted = {x.storage for x in needed}

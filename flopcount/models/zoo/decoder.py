@@ -10,7 +10,7 @@ from flopcount.models.spec import (
     Chain,
     Dense,
     Embed,
-    Gate,
+    Gated,
     Layer,
     Model,
     Norm,
@@ -108,4 +108,6 @@ def _attention(shape: DecoderShape) -> Attention:
 
 def _expansion(shape: DecoderShape) -> Chain:
     up = Dense(shape.ffn, shape.mlp_bias)
-    return (Gate((up, Activation("silu")), (up,)),) if shape.gated_mlp else (up, Activation("gelu"))
+    return (
+        (Gated((up, Activation("silu")), (up,)),) if shape.gated_mlp else (up, Activation("gelu"))
+    )

@@ -148,3 +148,10 @@ def test_any_text_is_read_or_refused(start, pieces):
         with suppress(InputError):
             for record in reader(start + "".join(pieces), "f", FIELDS):
                 assert set(record.values) <= set(FIELDS)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["€3", "€5 – x", "½", "µs", "Größe"])
+def test_a_short_file_is_not_taken_for_another_encoding(read, encoding, name):
+    text = f'name,price\r\n"{name}",3\r\n'
+    assert read(text.encode(encoding)) == [{"name": name, "price": 3}]
