@@ -13,7 +13,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from flopcount.trace import compat
 from flopcount.trace.graph import Node, Scope
-from flopcount.trace.labelled import labelled_graph
+from flopcount.trace.tracing import labelled_graph
 from flopcount.trace.walker import Context
 
 _CALLS = ("jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call")

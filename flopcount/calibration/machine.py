@@ -71,17 +71,13 @@ def program_size(cost: Cost) -> tuple[int, int, int]:
     return 1, len({(op.primitive, op.dtype, op.flops, op.bytes) for op in generated}), len(cost.ops)
 
 
-def _kinds(ops: Sequence[Op]) -> Array:
-    return np.array([KINDS.index(kind_of(op)) for op in ops], int)
-
-
 class Operations(NamedTuple):
     table: OpTable
     kinds: Array  # indices into KINDS
 
     @classmethod
     def of(cls, ops: Sequence[Op]) -> "Operations":
-        return cls(OpTable.of(ops), _kinds(ops))
+        return cls(OpTable.of(ops), np.array([KINDS.index(kind_of(op)) for op in ops], int))
 
     def seconds(self, kernels: Iterable[KernelSpeeds], machine: Machine) -> Array:
         """Of each operation, given a kernel for each of ``KINDS``."""
@@ -120,9 +116,8 @@ class Calibration:
         return not needs & self.untimed
 
     def seconds(self, step: Step) -> float:
-        """The predicted time of a step that runs on this one device."""
-        table = step.ops.table(step.samples, step.tensor_share)
-        operations = Operations(table, _kinds(step.ops.each))
+        """The predicted time of a traced step, kernel by kernel."""
+        operations = Operations.of(step.ops.each)
         each = operations.seconds(map(self.kernels.__getitem__, KINDS), self.machine)
         return float(each.sum()) + self.machine.call_s + self._paging_s(step.allocations)
 

@@ -23,6 +23,14 @@ class Gemm(NamedTuple):
     n: int
 
 
+class Merged(NamedTuple):
+    """What a traced kernel comes to once it is merged with its neighbours: see trace/merging.py."""
+
+    kind: Kind
+    traffic_share: float
+    launches: bool
+
+
 class Op(NamedTuple):
     """One line of the table. Its amounts are for one run, and it runs ``repeat`` times."""
 
@@ -37,6 +45,7 @@ class Op(NamedTuple):
     collective_bytes: int = 0
     fused: bool = False  # runs inside another operation's kernel
     gemm: Gemm | None = None
+    merged: Merged | None = None
     scope: tuple[str, ...] = ()
     phase: Phase = "forward"
     repeat: int = 1

@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from flopcount.core.cost import Cost, Memory
-from flopcount.core.op_table import Array
-from flopcount.core.scalable_ops import ScalableOps
+from flopcount.core.op_table import Array, ScalableOps
 
 Amount = float | Array
 """A number; or one for each of many layouts, so that a search prices them all at once."""

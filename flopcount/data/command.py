@@ -22,11 +22,11 @@ from flopcount.core.options import Command, option, repeated, required
 from flopcount.core.progress import Progress
 from flopcount.core.quantities import parse_count, parse_fraction
 from flopcount.data import selection
+from flopcount.data.arrays import channel_statistics
 from flopcount.data.dataset import SPLIT_ORDER, Dataset, Split, split_named
 from flopcount.data.load import load_dataset
 from flopcount.data.npy import export
 from flopcount.data.result import SplitResult
-from flopcount.data.statistics import channel_statistics
 
 _MOST_COUNTED_CLASSES = 100_000
 

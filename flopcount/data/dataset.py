@@ -1,5 +1,6 @@
-"""What every reader returns."""
+"""What every reader returns, and what the words in a file's name say about its part in that."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,8 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
     "all": "all",
 }
+_IMAGE_WORDS = {"x", "data", "images", "image"}
+_LABEL_WORDS = {"y", "labels", "label", "targets"}
 
 
 def split_named(word: str) -> str | None:
@@ -88,3 +91,21 @@ class Dataset:
 
 def describe_shape(shape: Iterable[int]) -> str:
     return "×".join(map(str, shape))
+
+
+def split_in(name: str) -> str:
+    return next(filter(None, map(split_named, _words(name))), "all")
+
+
+def names_labels(name: str) -> bool:
+    return not _LABEL_WORDS.isdisjoint(_words(name))
+
+
+def family(name: str) -> tuple[str, ...]:
+    """What ``mnist_x_train.npy`` has in common with ``mnist_y_test.npy``."""
+    roles = _IMAGE_WORDS | _LABEL_WORDS
+    return tuple(word for word in _words(name) if word not in roles and not split_named(word))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())

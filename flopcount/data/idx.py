@@ -10,8 +10,7 @@ import numpy as np
 
 from flopcount.core.errors import InputError
 from flopcount.data.arrays import as_images, as_labels, from_buffer
-from flopcount.data.dataset import Array, Dataset, Split
-from flopcount.data.file_names import split_in
+from flopcount.data.dataset import Array, Dataset, Split, split_in
 from flopcount.data.streams import expect_end, listing, opened, read_promised
 
 _NAME = re.compile(r"(.*)(images[-._]idx3|labels[-._]idx1)[-._]ubyte(\.gz)?", re.IGNORECASE)

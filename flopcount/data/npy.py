@@ -13,8 +13,7 @@ from flopcount.core.errors import InputError
 from flopcount.core.files import replacing
 from flopcount.core.limits import MAX_WIDTH, within
 from flopcount.data.arrays import as_images, as_labels, from_buffer
-from flopcount.data.dataset import Array, Dataset, Split
-from flopcount.data.file_names import family, names_labels, split_in
+from flopcount.data.dataset import Array, Dataset, Split, family, names_labels, split_in
 from flopcount.data.streams import expect_end, listing, opened, read_promised
 
 EXPORT_VERSION = 1

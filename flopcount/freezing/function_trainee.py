@@ -15,8 +15,7 @@ from flopcount.core.precisions import precision_of
 from flopcount.core.progress import Progress
 from flopcount.core.step import Step
 from flopcount.data.dataset import Split
-from flopcount.freezing.children import Children, children_of
-from flopcount.freezing.layered_loss import LayeredLoss
+from flopcount.freezing.layered_loss import Children, LayeredLoss, children_of
 from flopcount.freezing.trainee import Counts
 from flopcount.networks.steps import Runnable
 from flopcount.targets.arguments import samples_in

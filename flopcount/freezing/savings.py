@@ -8,16 +8,17 @@ from flopcount.core import units
 from flopcount.core.errors import InputError
 from flopcount.core.limits import MAX_SWEEP_LAYERS, MAX_SWEEP_ROWS
 from flopcount.core.progress import Progress
-from flopcount.freezing.published import published_saving
 from flopcount.freezing.result import FreezeOutResult
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Counts, Trainee
 from flopcount.freezing.zoo_trainee import ZooTrainee
-from flopcount.models.freezeout import Schedule, solve_t0, speedup
+from flopcount.models.freezeout import POWERS, Schedule, solve_t0, speedup
 from flopcount.models.spec import Model
+from flopcount.models.zoo.densenet import units_per_block
 from flopcount.targets.loading import Function
 
 _DENSENET_BC = re.compile(r"densenet-bc-(\d+)-(\d+)")
+_LINEAR_FACTOR = 1.3  # their code gives no reason for it
 
 
 def savings(
@@ -136,3 +137,21 @@ def _counted(
         assumptions=list(counts.assumptions),
         warnings=[*counts.warnings, *warnings],
     )
+
+
+def published_saving(depth: int, growth: int, schedule: Schedule) -> float:
+    """The FreezeOut authors' own estimate, for a DenseNet-BC.
+
+    It prices the backward pass like the forward, and leaves out the transitions and the head.
+    """
+    costs = [3 * 2 * growth * 1024 * 9]
+    width = 2  # in multiples of the growth rate
+    for area in (1024, 256, 64):
+        for _ in range(units_per_block(depth, 6)):
+            costs.append((4 * width + 36) * growth**2 * area)
+            width += 1
+        width //= 2
+    t0, power = schedule.t0, POWERS[schedule.scale]
+    backward = sum(c * (t0 + (1 - t0) * i / len(costs)) ** power for i, c in enumerate(costs))
+    saving = 1 - (sum(costs) + backward) / (2 * sum(costs))
+    return saving * _LINEAR_FACTOR if schedule.scale == "linear" else saving

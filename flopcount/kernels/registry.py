@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from flopcount import kernels
+from flopcount.data.arrays import channel_statistics
 from flopcount.data.dataset import Array
 from flopcount.data.fitting import fit_images
-from flopcount.data.statistics import channel_statistics
 from flopcount.kernels import references
 from flopcount.kernels.augmentation import AUGMENT_CHOICES, AUGMENT_PADDING
 from flopcount.kernels.kernel import Kernel, KernelCall, Samples, bytes_in, values_in

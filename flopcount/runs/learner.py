@@ -15,7 +15,7 @@ from flopcount.networks.network import Batch
 from flopcount.networks.update import State, Trainer
 from flopcount.networks.variables import Weights
 from flopcount.runs.feed import Feed
-from flopcount.runs.schedules import frozen_layers
+from flopcount.runs.settings import frozen_layers
 from flopcount.trace.counter import count_quietly
 
 

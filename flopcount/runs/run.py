@@ -24,8 +24,7 @@ from flopcount.runs import checkpoints
 from flopcount.runs.feed import Feed, model_for
 from flopcount.runs.learner import Learner, Ledger
 from flopcount.runs.result import EpochResult
-from flopcount.runs.schedules import learning_rates
-from flopcount.runs.settings import USUAL_RATES, Settings
+from flopcount.runs.settings import USUAL_RATES, Settings, learning_rates
 from flopcount.targets.capacity import require_step_room
 
 

@@ -1,9 +1,10 @@
-"""What defines a run."""
+"""What defines a run, and the learning rates that follow. A rate of zero freezes a layer."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from math import cos, pi
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,9 @@ from flopcount.targets.options import (
 
 SCHEDULES = ("freezeout", "cosine", "plateau")
 USUAL_RATES = {"sgd": 0.1, "adamw": 1e-3}
+_WARM_UP_EPOCHS = 1
+_PATIENCE = 2  # epochs without a better validation loss
+_CUT = 0.5
 
 
 class _Rates(Options):
@@ -83,3 +87,33 @@ class Settings(Training, _Rates):
         words = [model_name, data_name, self.schedule, f"e{self.epochs}", f"b{self.batch}"]
         plain = (re.sub(r"[^A-Za-z0-9_]+", "-", word)[:30].strip("-") for word in words)
         return "-".join([*filter(None, plain), digest.hexdigest()[:8]])
+
+
+def learning_rates(
+    settings: Settings, peak: float, layers: int, epochs_done: float, val_losses: Sequence[float]
+) -> list[float]:
+    """A function of the run's history alone, so that a resumed run needs no state for it."""
+    now = epochs_done / settings.epochs
+    match settings.schedule:
+        case "freezeout":
+            rates = Schedule(settings.t0, settings.scale).learning_rates(layers, now, peak)
+        case "cosine":
+            rates = [peak * (1 + cos(pi * now)) / 2] * layers
+        case _:
+            warm = min(1.0, 0.1 + 0.9 * epochs_done / _WARM_UP_EPOCHS)
+            rates = [peak * warm * _CUT ** _plateaus(val_losses)] * layers
+    frozen = settings.frozen
+    return [0.0] * frozen + rates[frozen:]
+
+
+def frozen_layers(rates: Sequence[float]) -> int:
+    return next((index for index, rate in enumerate(rates) if rate > 0), len(rates) - 1)
+
+
+def _plateaus(losses: Sequence[float]) -> int:
+    best, waited, count = float("inf"), 0, 0
+    for loss in losses:
+        best, waited = (loss, 0) if loss < best else (best, waited + 1)
+        if waited == _PATIENCE:
+            waited, count = 0, count + 1
+    return count

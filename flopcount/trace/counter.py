@@ -9,7 +9,7 @@ from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
 from flopcount.trace import compat
 from flopcount.trace.graph import Graph, Value
-from flopcount.trace.labelled import labelled_graph
+from flopcount.trace.tracing import labelled_graph
 from flopcount.trace.walker import Context
 
 _MOST_NAMED = 3

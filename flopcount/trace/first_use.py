@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from flopcount.trace import compat
 from flopcount.trace.graph import Graph, Node
-from flopcount.trace.labelled import labelled_graph
+from flopcount.trace.tracing import labelled_graph
 from flopcount.trace.walker import Context, Walker
 
 _LOOKUPS = ("gather", "dynamic_slice")

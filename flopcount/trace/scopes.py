@@ -1,11 +1,11 @@
-"""The scope and phase that an equation's name stack gives it."""
+"""The scope and phase of an equation: from its name stack, or else from what it serves."""
 
 import re
 from typing import Any, NamedTuple
 
 from flopcount.core.cost import Phase
 from flopcount.trace import compat
-from flopcount.trace.graph import Scope
+from flopcount.trace.graph import Graph, Node, Scope
 
 _RECOMPUTATION = "rematted_computation"
 _PHASE_OF_TRANSFORM: dict[str, Phase] = {"jvp": "forward", "transpose": "backward"}
@@ -72,3 +72,29 @@ class Scopes:
                 if repeats and scope[:end] not in self._forward:
                     return self._without_replay(scope[:middle] + scope[end:])
         return scope
+
+
+def settle_phases(graph: Graph) -> None:
+    """What follows a backward pass, or serves only that, is "other". The rest is forward.
+
+    So an optimiser is "other", and frozen layers that run before the gradient are forward.
+    """
+    after_backward: set[Node | None] = set()
+    undecided = []
+    for node in graph.nodes:
+        if node.phase is None:
+            undecided.append(node)
+            if any(value.producer in after_backward for value in node.inputs):
+                node.phase = "other"
+        if node.phase in ("backward", "other") or differentiates(node):
+            after_backward.add(node)
+    for node in reversed(undecided):
+        if node.phase is None:
+            users = [user for value in node.outputs for user in value.users]
+            serves_other = all(user.phase == "other" and not differentiates(user) for user in users)
+            node.phase = "other" if users and serves_other else "forward"
+
+
+def differentiates(node: Node) -> bool:
+    """Whether a loop or a call holds a backward pass of its own."""
+    return node.body is not None and any(op.phase == "backward" for op in reversed(node.body.ops))

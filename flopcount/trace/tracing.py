@@ -10,7 +10,9 @@ from jax.tree_util import GetAttrKey
 
 from flopcount.core.errors import InputError
 from flopcount.trace import compat
-from flopcount.trace.weights import Leaf, captured, parameter_names
+from flopcount.trace.graph import Graph
+from flopcount.trace.walker import Walker
+from flopcount.trace.weights import Leaf, captured, label, name_weights, parameter_names
 
 _ARRAYS = (jax.Array, jax.ShapeDtypeStruct, jax.Ref)
 _NUMBERS = (bool, int, float, complex)
@@ -82,3 +84,23 @@ def _check_shape(leaf: Leaf) -> None:
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in leaf.array.shape):
         name = leaf.owner + jax.tree_util.keystr(leaf.path)
         raise InputError(f"{name} has the shape {leaf.array.shape}; a count needs definite sizes")
+
+
+class Labelled(NamedTuple):
+    jaxpr: compat.Jaxpr
+    graph: Graph
+    walker: Walker  # which made the graph, and can price it
+    arrays: list[Any] | None  # one for each input, unless JAX split some into several
+
+
+def labelled_graph(
+    fn: Callable[..., Any], args: Sequence[Any], while_trips: int | None = None
+) -> Labelled:
+    jaxpr, inputs, held = trace(fn, args)
+    names = name_weights([*inputs, *held])
+    walker = Walker(while_trips, keep_class_names=not any(names))
+    graph = walker.flattener.flatten(jaxpr)
+    if len(graph.inputs) != len(inputs):
+        return Labelled(jaxpr, graph, walker, None)
+    label(graph, [*graph.inputs, *(walker.flattener.held_value(x.array) for x in held)], names)
+    return Labelled(jaxpr, graph, walker, [leaf.array for leaf in inputs])

@@ -14,11 +14,11 @@ from flopcount.trace.flatten import Flattener, own_name
 from flopcount.trace.fusion import fuse, traffic
 from flopcount.trace.graph import Body, Graph, Node, Value
 from flopcount.trace.liveness import working_bytes
-from flopcount.trace.phases import differentiates, settle_phases
+from flopcount.trace.merging import merged
 from flopcount.trace.registry import Operation, Work
 from flopcount.trace.rules.convolution import CONVOLUTION, Convolutions
 from flopcount.trace.rules.unknowable import UNKNOWABLE
-from flopcount.trace.scopes import Scopes, nested_phase
+from flopcount.trace.scopes import Scopes, differentiates, nested_phase, settle_phases
 
 _BACKWARD = ("backward", "recompute")
 _NO_WORK = Work()
@@ -78,9 +78,10 @@ class Walker:
         settle_phases(graph)
         layers.name_layers(graph, has_weights, nested, context.backward)
         fuse(graph, nested)
-        ops: list[Op] = []
-        for node in graph.nodes:
-            ops += _lifted(node, node.body) if node.body else _own_ops(node)
+        own = {node: _own_ops(node) for node in graph.nodes}
+        for node, merger in merged({n: ops[0] for n, ops in own.items() if not n.hosts}).items():
+            own[node][0] = own[node][0]._replace(merged=merger)
+        ops = [op for n in graph.nodes for op in (_lifted(n, n.body) if n.body else own[n])]
         weights = [value.weight for value in graph.outputs]
         return Body(ops, working_bytes(graph), weights, has_weights)
 
@@ -124,8 +125,8 @@ def _own_ops(node: Node) -> list[Op]:
         work.collective_bytes,
         bool(node.hosts),
         work.gemm,
-        layers.full_scope(node),
-        node.phase or "forward",
+        scope=layers.full_scope(node),
+        phase=node.phase or "forward",
     )
     if not (again := work.recomputed):
         return [op]

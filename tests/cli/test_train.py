@@ -6,8 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from flopcount.runs.schedules import learning_rates
-from flopcount.runs.settings import Settings
+from flopcount.runs.settings import Settings, learning_rates
 
 FLOPCOUNT = [sys.executable, "-m", "flopcount"]
 

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from flopcount.core.errors import InputError
+from flopcount.data.arrays import channel_statistics
 from flopcount.data.load import load_dataset
-from flopcount.data.statistics import channel_statistics
 from tests.data.samples import pixels, planes, python2_pickle
 
 IMAGES = pixels(6, 32, 32, 3)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from flopcount.core.errors import InputError
+from flopcount.data.arrays import channel_statistics
 from flopcount.data.load import load_dataset
-from flopcount.data.statistics import channel_statistics
 from tests.data.samples import idx, pixels, planes, python2_pickle
 
 DIGITS, LABELS = pixels(5, 28, 28), np.array([7, 2, 1, 0, 4], np.uint8)

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from flopcount.core.errors import InputError
 from flopcount.data import selection
+from flopcount.data.arrays import channel_statistics
 from flopcount.data.dataset import Dataset, Split
 from flopcount.data.fitting import fit_images
-from flopcount.data.statistics import channel_statistics
 from tests.data.samples import pixels
 
 

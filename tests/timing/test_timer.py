@@ -13,12 +13,11 @@ from scipy import stats
 import flopcount
 from flopcount.timing import sampling
 from flopcount.timing.compiling import WITHOUT_CUDA_GRAPHS
-from flopcount.timing.diagnosis import diagnose
 from flopcount.timing.donation import Recycler
 from flopcount.timing.sampling import Series
 from flopcount.timing.statistics import median_interval
 from flopcount.timing.subject import Subject, jitted
-from flopcount.timing.timer import time_interleaved
+from flopcount.timing.timer import diagnose, time_interleaved
 
 
 class FakeMachine:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from flopcount.core.cost import Cost, Memory, Op
+from flopcount.core.op_table import ScalableOps
 from flopcount.core.precisions import PRECISIONS
-from flopcount.core.scalable_ops import ScalableOps
 from flopcount.core.step import Step
 from flopcount.core.workload import Workload
 from flopcount.models.arithmetic.layer_cost import LayerCost
