@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from flopcount.core.options import Command
 from flopcount.core.progress import Progress
-from flopcount.results.environment import describe_environment
 from flopcount.results.record import Record
 from flopcount.results.store import append
 
@@ -63,10 +62,17 @@ COMMANDS = {
 }
 
 
-def carry_out(command: Command, record: Record, save: Path | None, progress: Progress) -> None:
-    """Put each result in ``record``, and save it, as it comes: what follows can't lose it."""
+def carry_out(
+    command: Command, record: Record, save: Path | None, progress: Progress, described: bool = True
+) -> None:
+    """Put each result in ``record``, and save it, as it comes: what follows can't lose it.
+
+    Unless it is to be ``described``, the record goes without its environment, and git isn't run.
+    """
     for result in command.run(progress):
-        if not record.results:  # by now, a command that needs JAX has imported it
+        if described and not record.results:  # by now, a command that needs JAX has imported it
+            from flopcount.results.environment import describe_environment
+
             record.environment.update(describe_environment())
         record.results.append(result)
         if save:

@@ -5,13 +5,13 @@ import warnings
 from dataclasses import dataclass
 
 from flopcount.calibration.machine import speeds_needed
-from flopcount.calibration.measuring import LOCAL, local_calibration
+from flopcount.calibration.measuring import local_calibration
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.names import fold
 from flopcount.core.step import Step
-from flopcount.hardware.catalogue import find_device
+from flopcount.hardware.catalogue import LOCAL, find_device
 from flopcount.hardware.constants import published_fit
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import seconds_on

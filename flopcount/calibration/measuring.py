@@ -19,8 +19,6 @@ from flopcount.timing import allocator
 if TYPE_CHECKING:
     from flopcount.calibration.fitting import Observation
 
-LOCAL = "local"  # as the name of a device
-
 _unsaved: dict[Path, Calibration] = {}
 
 

@@ -34,9 +34,10 @@ def deliver(name: str, command: Command, output: Output) -> int:
         keep_freed_memory()
     record, progress = Record(name, {}, []), ProgressDisplay()
     speaks = not command.given("process_id").get("process_id")  # the first host does, for all
+    save, report = (output.save, progress) if speaks else (None, no_progress)
     try:
         with _stdout_kept_clear():
-            carry_out(command, record, *(output.save, progress) if speaks else (None, no_progress))
+            carry_out(command, record, save, report, bool(save) or output.chosen_format != "table")
     finally:
         progress.clear()
         if record.results and speaks:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flopcount.compilers.hlo import Launches
-
 if TYPE_CHECKING:
     import jax
+
+    from flopcount.compilers.hlo import Launches
 
 Program = Callable[[Sequence[Any]], "jax.stages.Lowered"]
 """Lowers a function for the devices given. It is pickled, so make it with ``partial``."""
@@ -17,7 +17,7 @@ class Compiled(NamedTuple):
 
     memory_bytes: int | None  # arguments, new results and temporaries
     temporary_bytes: int | None = None
-    launches: Launches | None = None
+    launches: "Launches | None" = None
     recomputes: bool | None = None  # whether the compiler chose to, for want of memory
     without_triton: bool | None = None  # which couldn't take one of its products untuned
     compile_s: float | None = None  # on this machine, and without autotuning

@@ -1,6 +1,5 @@
 """Costs per layer as a tree, for terminals, notebooks and reports."""
 
-import html
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -57,6 +56,8 @@ def as_text(lines: list[Line]) -> str:
 
 
 def as_html(lines: list[Line], notes: Iterable[str]) -> str:
+    import html
+
     def row(tag: str, cells: list[str]) -> str:
         label, *numbers = map(html.escape, cells)
         first = f'<{tag} style="text-align:left;white-space:pre;font-family:monospace">{label}'

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -19,8 +18,7 @@ _TRUTH = {
 }
 
 
-@dataclass(frozen=True)
-class Field(Generic[T]):
+class Field(NamedTuple, Generic[T]):
     parse: Callable[[str], T]
     metavar: str | None = None  # what stands for it in help
     numeric: bool = False

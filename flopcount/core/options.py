@@ -16,7 +16,7 @@ from flopcount.core.progress import Progress
 from flopcount.core.result import Result
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Option(Generic[T]):
     """As an attribute it gives the default, until a value that was given hides it."""
 

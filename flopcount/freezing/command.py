@@ -13,7 +13,6 @@ from flopcount.core.progress import Progress
 from flopcount.freezing.result import FreezeOutResult
 from flopcount.freezing.savings import check_sweep, savings
 from flopcount.freezing.study import Study
-from flopcount.models.catalogue import load
 from flopcount.models.zoo.densenet import densenet_bc, units_per_block
 from flopcount.targets.loading import is_function
 from flopcount.targets.options import (
@@ -57,6 +56,8 @@ class FreezeOutCommand(Sizes, _StudyCommand):
     )
 
     def run(self, progress: Progress) -> Iterator[FreezeOutResult]:
+        from flopcount.models.catalogue import load
+
         for function in filter(is_function, self.targets):
             why = f"is for models; {function} is taken as it is written"
             self.refuse(["precision", "data", *Sizes.declared], why)

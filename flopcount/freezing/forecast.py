@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flopcount.calibration.machine import speeds_needed
-from flopcount.calibration.measuring import LOCAL, local_calibration
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.progress import Progress
@@ -13,12 +11,11 @@ from flopcount.core.step import Step
 from flopcount.freezing.result import FreezeOutResult, schedule_of
 from flopcount.freezing.study import Study
 from flopcount.freezing.trainee import Trainee
-from flopcount.hardware.catalogue import find_device
+from flopcount.hardware.catalogue import LOCAL, find_device
 from flopcount.hardware.constants import published_fit
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import seconds_on
 from flopcount.hardware.uncertainty import Case, step_range
-from flopcount.targets.capacity import device_memory
 
 
 class _Outlook(NamedTuple):
@@ -85,7 +82,10 @@ def _listed(trainee: Trainee, study: Study, unfrozen: Step) -> _Outlook:
 
 def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:
     """From the calibration. Steps are traced, since their kernels are chosen for the platform."""
+    from flopcount.calibration.machine import speeds_needed
+    from flopcount.calibration.measuring import local_calibration
     from flopcount.freezing.sampling import StageSample
+    from flopcount.targets.capacity import device_memory
     from flopcount.trace.counter import count_quietly
 
     sample = StageSample.choose(trainee, study.stages)

@@ -15,6 +15,7 @@ from flopcount.hardware.device import Device
 from flopcount.hardware.entries import FIELDS, device_from
 
 Catalogue = Mapping[str, Device]
+LOCAL = "local"  # as the name of a device
 
 
 def catalogue(device_file: Path | None = None) -> Catalogue:

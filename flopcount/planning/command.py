@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from flopcount.calibration.measuring import LOCAL
 from flopcount.compilers.topology import topology_of
 from flopcount.core.errors import InputError
 from flopcount.core.fields import (
@@ -16,7 +15,7 @@ from flopcount.core.machine import device_label
 from flopcount.core.names import fold
 from flopcount.core.options import Command, option, repeated
 from flopcount.core.progress import Progress
-from flopcount.hardware.catalogue import Catalogue, catalogue, find_device, recognise
+from flopcount.hardware.catalogue import LOCAL, Catalogue, catalogue, find_device, recognise
 from flopcount.hardware.constants import published_fit
 from flopcount.hardware.device import Device
 from flopcount.planning.describing import as_alternative, described

@@ -4,7 +4,6 @@ docs/planning.md describes each column. One that isn't given is left to the plan
 """
 
 import os
-from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -48,8 +47,7 @@ def _array_specs(text: str) -> tuple[str, ...]:
     return tuple(filter(None, pieces))
 
 
-_DEADLINE = replace(
-    number(0.001, 10**10, _deadline, "TIME"),
+_DEADLINE = number(0.001, 10**10, _deadline, "TIME")._replace(
     as_text=lambda value: f"{value}s" if isinstance(value, Real) else str(value),
 )
 _DEVICES, _AMOUNT = count(limits.MAX_DEVICES), count(limits.MAX_SAMPLES)

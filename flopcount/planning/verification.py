@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from flopcount.compilers.compiled import Program
-from flopcount.compilers.process import compile_for
 from flopcount.compilers.topology import compilable, topology_of
 from flopcount.compilers.verification import compiler_sentences, verification_of
 from flopcount.core.errors import InputError
@@ -33,6 +32,8 @@ def as_compiled(scenario: Scenario, target: Target) -> Scenario:
 
 def verify(result: PlanResult, plan: Plan) -> None:
     """Adds what the compiler makes of one micro-batch of its step."""
+    from flopcount.compilers.process import compile_for
+
     device = plan.job.device
     topology = topology_of(device, plan.devices)
     (compiled,) = compile_for(topology, [_program(plan)])

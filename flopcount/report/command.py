@@ -6,7 +6,6 @@ from flopcount.core.fields import (
 )
 from flopcount.core.options import Command, several
 from flopcount.report.output import Output
-from flopcount.results.reading import read_records, runs_in
 from flopcount.results.record import Record
 
 
@@ -19,6 +18,8 @@ class ReportCommand(Command):
     )
 
     def records(self, output: Output) -> list[Record]:
+        from flopcount.results.reading import read_records, runs_in
+
         files = {path.resolve(): path for path in self.files}
         for destination in filter(None, (output.output, output.save)):
             if destination.resolve() in files:

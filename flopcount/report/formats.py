@@ -9,7 +9,6 @@ from flopcount.core.errors import InputError
 from flopcount.report import text
 from flopcount.report.digest import digest
 from flopcount.report.document import Document
-from flopcount.report.github_action import as_github_action_benchmark
 from flopcount.report.views import document_of
 from flopcount.results.record import Record
 
@@ -35,6 +34,12 @@ def _html(records: Sequence[Record], stream: TextIO) -> None:
     stream.write(as_html(records))
 
 
+def _github_action(records: Sequence[Record], stream: TextIO) -> None:
+    from flopcount.report.github_action import as_github_action_benchmark
+
+    stream.write(as_github_action_benchmark(records))
+
+
 def _data(render: Callable[[Sequence[Record]], str]) -> Writer:
     return lambda records, stream: stream.write(render(records))
 
@@ -50,7 +55,7 @@ FORMATS = {
     "markdown": Format((".md", ".markdown"), _prose(text.as_markdown)),
     "latex": Format((".tex",), _prose(text.as_latex)),
     "html": Format((".html", ".htm"), _html),
-    "github-action-benchmark": Format((), _data(as_github_action_benchmark)),
+    "github-action-benchmark": Format((), _github_action),
 }
 
 

@@ -13,7 +13,7 @@ IMAGE = 4 * 8 * 8 * 4  # bytes
 
 def saved(body, shape, precision="fp32", flash=False, on_tpu=False):
     pricer = Pricer(1, PRECISIONS[precision], flash, on_tpu)
-    return layer_cost(body, shape, pricer, Role("sgd", passes_gradient=True)).saved_bytes
+    return layer_cost(body, shape, pricer, Role("sgd", passes_gradient=True)).holds().saved_bytes
 
 
 @pytest.mark.parametrize(

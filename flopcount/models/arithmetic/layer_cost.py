@@ -1,9 +1,9 @@
 """What one layer costs, and what it holds in memory."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from flopcount.core.cost import Op
@@ -32,6 +32,11 @@ class Role(NamedTuple):
     reads_batch: bool = False  # which is in memory throughout, in float32
 
 
+class Held(NamedTuple):
+    saved_bytes: int  # activations held from the forward pass until the backward
+    working_bytes: int  # what it needs beyond those while it runs
+
+
 @dataclass(frozen=True)
 class LayerCost:
     ops: tuple[Op, ...]  # without a scope, so that identical layers can share them
@@ -39,8 +44,7 @@ class LayerCost:
     trains: bool
     output_shape: Shape
     output_bytes: int
-    saved_bytes: int  # activations held from the forward pass until the backward
-    working_bytes: int  # what it needs beyond those while it runs
+    holds: Callable[[], Held]  # worked out only if it is asked for, being half of the work
 
     @cached_property
     def matmul_flops(self) -> int:
@@ -63,20 +67,12 @@ def layer_cost(body: Chain, input_shape: Shape, pricer: Pricer, role: Role) -> L
     forward = {call: pricer.forward(call, call.inputs[0].storage in fusible) for call in calls}
 
     ops, params = list(forward.values()), sum(call.params for call in calls)
-    saved: list[Tensor] = []
-    held, no_gradient = Holdings(calls, pricer), None if role.passes_gradient else graph.input
-    working = held.backward_bytes(no_gradient) if role.optimizer else held.forward_bytes()
+    checkpoints = None
     if role.optimizer:
-        saved = held.residuals()
         if role.remat != "none":
-            working += held.bytes(saved)
             needed = [x for call in calls for x in call.keeps]
-            again, saved = _recomputed(graph, needed, keep_dense=role.remat == "selective")
+            again, checkpoints = _recomputed(graph, needed, keep_dense=role.remat == "selective")
             ops += [forward[call]._replace(phase="recompute") for call in again]
-        elif not role.has_loss:  # the next layer counts this one's output, as its own input
-            saved = [x for x in saved if x.storage is not graph.output.storage]
-        if role.reads_batch and pricer.precision.activation_bytes == 4:
-            saved = [x for x in saved if x.storage is not graph.input.storage]
         ops += [*_backward(graph, calls, pricer, role), _update(params, role.optimizer)]
     return LayerCost(
         tuple(ops),
@@ -84,9 +80,22 @@ def layer_cost(body: Chain, input_shape: Shape, pricer: Pricer, role: Role) -> L
         role.optimizer is not None,
         graph.output.shape,
         pricer.bytes([graph.output]),
-        held.bytes(saved),
-        working,
+        cache(partial(_held, graph, Holdings(calls, pricer), role, checkpoints)),
     )
+
+
+def _held(graph: LayerGraph, held: Holdings, role: Role, checkpoints: list[Tensor] | None) -> Held:
+    if not role.optimizer:
+        return Held(0, held.forward_bytes())
+    saved = held.residuals()
+    working = held.backward_bytes(None if role.passes_gradient else graph.input)
+    if checkpoints:
+        saved, working = checkpoints, working + held.bytes(saved)
+    elif not role.has_loss:  # the next layer counts this one's output, as its own input
+        saved = [x for x in saved if x.storage is not graph.output.storage]
+    if role.reads_batch and held.pricer.precision.activation_bytes == 4:
+        saved = [x for x in saved if x.storage is not graph.input.storage]
+    return Held(held.bytes(saved), working)
 
 
 def _at_inference(call: Call) -> Call:

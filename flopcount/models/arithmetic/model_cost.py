@@ -61,8 +61,8 @@ def moments(model: Model, workload: Workload, costs: Sequence[LayerCost]) -> Ite
     batch = 4 * workload.batch * prod(model.input_shape)
     saved = copies = 0
     for cost in costs:
-        saved += cost.saved_bytes
+        saved += cost.holds().saved_bytes
         copies += cast_bytes * cost.params * cost.trains
-        working = batch + cost.working_bytes
+        working = batch + cost.holds().working_bytes
         yield Memory(weights, gradients * cost.trains, optimizer, saved, working, copies)
         gradients -= 4 * cost.params * cost.trains
