@@ -29,7 +29,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def _with_keywords(function: _Function) -> _Function:
     """Ends the docstring with the keywords, in the words of the command's help."""
     options = (*COMMANDS[function.__name__].load().declared.values(), *Output.declared.values())
-    lines = [f"  {each.name}: {each.described}" for each in options if not each.positional]
+    lines = [
+        f"  {each.name}: {each.described or each.heading}"
+        for each in options
+        if not each.positional
+    ]
     function.__doc__ = "\n".join([cleandoc(function.__doc__ or ""), "", "Keywords:", *lines])
     return function
 

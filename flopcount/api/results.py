@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast, overload
 
+from flopcount.core.errors import InputError
 from flopcount.core.result import R
 from flopcount.report.formats import render
 from flopcount.report.output import Output
@@ -31,12 +32,17 @@ class Results(Sequence[R]):
             return Results(replace(self._record, results=self._record.results[index]))
         return cast(R, self._record.results[index])
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Results) and list(self) == list(other)
+
     def rows(self) -> list[dict[str, Any]]:
         """As plain dicts, ready for pandas."""
         return self._record.rows
 
     def save(self, path: str | PathLike[str], format: str | None = None) -> None:
         """Write them in ``format``, or that of the suffix. To a ``.jsonl``, records are added."""
+        if path is None:
+            raise InputError("save needs a path")
         as_records = not format and str(path).lower().endswith(".jsonl")
         output = Output(format=format, **{"save" if as_records else "output": path})
         output.check()

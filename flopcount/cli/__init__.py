@@ -1,1 +1,1 @@
-"""The command line: parse, call, print. One module to a command."""
+"""The command line: parse, call, print."""

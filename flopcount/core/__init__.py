@@ -1,1 +1,1 @@
-"""The cost table, units and errors that every other package shares."""
+"""The cost table, the Step, and the options, results, units and errors that all else shares."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -56,6 +57,15 @@ def choice(options: Collection[Name], what: str) -> Field[Name]:
     return Field(lambda text: choose(text, options, what), "|".join(options))
 
 
+def path(metavar: str) -> Field[Path]:
+    def as_text(value: object) -> str:
+        if not isinstance(value, str | PathLike):
+            raise InputError(f"it must be a path, not a {type(value).__name__}")
+        return fspath(value)
+
+    return Field(Path, metavar, as_text=as_text)
+
+
 def _truth(text: str) -> bool:
     if fold(text) not in _TRUTH:
         raise InputError(f"{text!r} is not true or false")
@@ -64,7 +74,7 @@ def _truth(text: str) -> bool:
 
 TEXT = Field(str)
 TRUTH = Field(_truth, "true|false")
-FILE, FOLDER, PATH = (Field(Path, metavar) for metavar in ("FILE", "FOLDER", "PATH"))
+FILE, FOLDER, PATH = map(path, ("FILE", "FOLDER", "PATH"))
 SIZE = count(limits.MAX_WIDTH)
 BATCH = count(limits.MAX_BATCH)
 FRACTION = number(0, 1, quantities.parse_fraction, "SHARE")

@@ -40,7 +40,9 @@ class Option(Generic[T]):
 
     @property
     def described(self) -> str:
-        defaults = "; ".join(filter(None, [self.default, self.bare and f"alone, {self.bare}"]))
+        defaults = "; ".join(
+            filter(None, [self.default, self.bare and f"with no value, {self.bare}"])
+        )
         return f"{self.help} ({defaults})".strip() if defaults else self.help
 
     def checked(self, value: Any) -> Any:

@@ -53,13 +53,13 @@ def read_as(kind: type[R], result: Result) -> R:
     import msgspec
 
     # Null notes are as good as none.
-    row = {k: v for k, v in vars(result).items() if v or k not in ("assumptions", "warnings")}
+    row = {
+        k: _checked(v) for k, v in vars(result).items() if v or k not in ("assumptions", "warnings")
+    }
     try:
         msgspec.convert(row, kind)
     except msgspec.ValidationError as error:
         raise InputError(f"a saved row isn't one that its command gives: {error}") from error
-    if _largest(row) > LARGEST_AMOUNT:
-        raise InputError(f"a saved row has a number past the limit of {LARGEST_AMOUNT:g}")
     return kind(**row)
 
 
@@ -82,7 +82,12 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _largest(value: Any) -> float:
-    if isinstance(value, dict | list):
-        return max(map(_largest, value.values() if isinstance(value, dict) else value), default=0)
-    return abs(value) if isinstance(value, int | float) else 0
+def _checked(value: Any) -> Any:
+    """With 12 for 12.0, which is how some tools write whole numbers back."""
+    if isinstance(value, dict):
+        return {key: _checked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_checked, value))
+    if isinstance(value, int | float) and abs(value) > LARGEST_AMOUNT:
+        raise InputError(f"a saved row has a number past the limit of {LARGEST_AMOUNT:g}")
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from flopcount.core import fields
 from flopcount.core.errors import InputError
 from flopcount.core.fields import (
     PATH,
     SIZE,
     TEXT,
-    Field,
     count,
 )
 from flopcount.core.files import check_writable
@@ -46,7 +46,7 @@ class DataCommand(Command):
     )
     seed = option(count(2**63, low=0), "of the subset", "0")
     image_size = option(SIZE, "bring PNG and JPEG files to N×N")
-    export = option(Field(Path, "FILE.npz"), "write what was chosen as NumPy arrays")
+    export = option(fields.path("FILE.npz"), "write what was chosen as NumPy arrays")
 
     def run(self, progress: Progress) -> Iterator[SplitResult]:
         """A row for each split that is left once ``split`` and then ``subset`` are applied."""

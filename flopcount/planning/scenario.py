@@ -109,8 +109,8 @@ class ShapeColumns(Options):
     head_dim = option(SIZE, "the width of each (hidden / heads)")
     ffn = option(SIZE, "the width of the MLP (4 × hidden)")
     vocab = option(SIZE, "tokens in the vocabulary")
-    gated_mlp = option(TRUTH, "", "false", bare="true")
-    tied_embeddings = option(TRUTH, "", "false", bare="true")
+    gated_mlp = option(TRUTH, "whether the MLP has a gate", "false", bare="true")
+    tied_embeddings = option(TRUTH, "whether the head reuses them", "false", bare="true")
 
 
 class _Labels(Options):

@@ -65,6 +65,11 @@ def _as_stated(function: FunctionTarget, scenario: Scenario) -> FunctionTarget:
             f"{name} has no backward pass, so this is a plan for inference. To plan training, "
             "give the whole step, with its gradient; otherwise add --mode infer."
         )
+    if mode == "train" and not (scenario.params or function.params):
+        warnings.append(
+            f"{name} has no weights among its arguments, so no gradients are summed between "
+            "devices. Give their number with --params."
+        )
     samples = scenario.micro_batch or function.samples
     source = "as given" if scenario.micro_batch else "going by its arguments' shapes"
     each = f"One call of {name} is one device's step, on {samples:,} samples ({source})."

@@ -1,1 +1,1 @@
-"""Rows to documents, and documents to the terminal, text formats and HTML."""
+"""Results to documents, and documents to the terminal, text formats and HTML."""

@@ -1,8 +1,8 @@
 """Where results go: the options that every command shares."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from flopcount.core import fields
 from flopcount.core.fields import (
     FILE,
     Field,
@@ -19,7 +19,7 @@ class Output(Options):
     heading = "output"
     format = option(Field(choice(FORMATS, "format").parse), f"{', '.join(FORMATS)} (table)")
     output = option(FILE, "write here, in the format of its suffix", aliases=["-o"])
-    save = option(Field(Path, "FILE.jsonl"), "append each result as a record")
+    save = option(fields.path("FILE.jsonl"), "append each result as a record")
 
     @property
     def chosen_format(self) -> str:

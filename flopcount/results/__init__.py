@@ -1,1 +1,1 @@
-"""Records, the JSONL store, and comparing runs."""
+"""Records, their JSONL store, and the benchmarks that can be followed through them."""

@@ -5,9 +5,9 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from math import cos, pi
-from pathlib import Path
 from typing import Any
 
+from flopcount.core import fields
 from flopcount.core.fields import (
     BATCH,
     FOLDER,
@@ -55,7 +55,7 @@ class Settings(Training, _Rates):
     run_dir = option(
         FOLDER, "holds a folder for each run; repeating a command resumes its run", "runs"
     )
-    init_from = option(Field(Path, "RUN"), "start all but the head from another run")
+    init_from = option(fields.path("RUN"), "start all but the head from another run")
 
     @property
     def workload(self) -> Workload:

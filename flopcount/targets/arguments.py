@@ -23,8 +23,18 @@ def paths_in(tree: Any) -> list[tuple[str, ...]]:
 
 
 def weights_in(args: Sequence[Any]) -> list[int]:
-    """The first argument's floating-point arrays. Beside a child called params, nothing counts."""
-    paths, leaves = paths_in(tuple(args[:1])), _leaves(tuple(args[:1]))
+    """Those of the first argument that has any. Past the very first, a batch doesn't count."""
+    batch = set(batch_in(args))
+    for count in range(1, len(args) + 1):
+        found = _weights_among(tuple(args[:count]))
+        if found := [at for at in found if count == 1 or at not in batch]:
+            return found
+    return []
+
+
+def _weights_among(tree: Any) -> list[int]:
+    """Floating-point arrays, but no optimiser's. Beside a child called params, nothing counts."""
+    paths, leaves = paths_in(tree), _leaves(tree)
     real = [
         at for at, x in enumerate(leaves) if x is not None and jnp.issubdtype(x.dtype, jnp.inexact)
     ]
@@ -40,25 +50,29 @@ def weights_in(args: Sequence[Any]) -> list[int]:
 def batch_in(args: Sequence[Any], read_first: Collection[int] = ()) -> list[int]:
     """The last arrays that agree on their first axis, as in ``step(params, images, labels)``.
 
-    The first of several arguments is never the batch, nor what has its shapes, as momentum does.
-    Vectors alone, and masks for the weights, are the batch only if nothing else can be. Where a
-    trace has shown what the first layer reads, ``read_first`` settles it.
+    The first of several arguments is never the batch. What has its shapes, as momentum or a mask
+    does, and a lone vector of rates, are the batch only if nothing else can be. Where a trace has
+    shown what the first layer reads, ``read_first`` settles it.
     """
-    arrays: list[tuple[int, Any]] = []
+    own: list[tuple[int, Any]] = []
+    mirrored: list[tuple[int, Any]] = []
     start = 0
     for position, argument in enumerate(args):
         leaves = _leaves(argument)
         mirrors = len(leaves) > 1 and _shapes(argument) == _shapes(args[0])
-        if len(args) == 1 or (position and not mirrors):
-            arrays += [(at, x) for at, x in enumerate(leaves, start) if _holds_items(x)]
+        if position or len(args) == 1:
+            items = [(at, x) for at, x in enumerate(leaves, start) if _holds_items(x)]
+            (mirrored if mirrors else own).extend(items)
         start += len(leaves)
-    runs = [dict(run) for _, run in groupby(arrays, lambda each: each[1].shape[0])]
+    runs = [dict(run) for _, run in groupby(own or mirrored, lambda each: each[1].shape[0])]
     weight_shapes = set(_shapes(args[0])) if args[1:] else set()
 
     def likelihood(run: dict[int, Any]) -> tuple[int, bool, bool, int]:
-        wide = {x.shape for x in run.values() if x.ndim > 1}
+        first, *others = run.values()
+        rates = not others and first.ndim == 1 and jnp.issubdtype(first.dtype, jnp.inexact)
+        mask = not others and first.ndim > 1 and first.shape in weight_shapes
         read = max((x.size for at, x in run.items() if at in read_first), default=0)
-        return read, bool(wide - weight_shapes), bool(wide), max(run)
+        return read, not rates, not mask, max(run)
 
     return list(max(runs, key=likelihood, default={}))
 

@@ -1,6 +1,7 @@
 """The options that say what a TARGET is given, shared by the commands that take one."""
 
 from collections.abc import Callable
+from inspect import unwrap
 from os import PathLike
 from typing import Any
 
@@ -19,15 +20,15 @@ def _as_target(value: Any) -> str | Function:
             return str(value)
         case (fn, tuple() | list() as args) if callable(fn):
             return Function(_name_of(fn), fn, tuple(args))
-    raise InputError(
-        "a target is a name, a path or (fn, args), with args a tuple; "
-        f"this is of type {type(value).__name__}"
-    )
+    parts = value if isinstance(value, tuple) else (value,)
+    given = ", ".join(type(part).__name__ for part in parts[:4])
+    raise InputError(f"a target is a name, a path or (fn, args), with args a tuple; not ({given})")
 
 
 def _name_of(fn: Callable[..., Any]) -> str:
-    named = getattr(fn, "func", fn)  # a partial
-    return getattr(named, "__name__", type(named).__name__)
+    named = unwrap(getattr(fn, "func", fn))  # of a partial, or under jit
+    name = getattr(named, "__name__", type(named).__name__)
+    return f"lambda on line {named.__code__.co_firstlineno}" if name == "<lambda>" else name
 
 
 TARGET: Field[str | Function] = Field(lambda target: target, "TARGET", as_text=_as_target)

@@ -111,7 +111,7 @@ class FunctionTarget:
         }
 
     def whole(self, workload: Workload) -> Whole:
-        seams = Seams(workload, min(self.weight_bytes, self.cost.peak_memory_bytes))
+        seams = Seams(workload, self.weight_bytes)
         return Whole(self._step, seams, self.params, self.cost.model_flops)
 
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:

@@ -142,3 +142,27 @@ def test_arithmetic_needs_no_jax():
     code = "import sys, flopcount as f; print(f.plan('gpt2'), f.freezeout('mlp', device='h100'));"
     code += "sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("part", [slice(1, 4), slice(None, None, -1)])
+def test_a_slice_of_alternatives_is_not_added_up_as_jobs(part):
+    assert str(flopcount.plan("mlp", samples="100M")[part]).startswith("The best of these: mlp on")
+
+
+@pytest.mark.parametrize("value", [True, False, 3])
+def test_only_a_path_names_a_file(value, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FlopcountError, match="--save must be a path"):
+        flopcount.freezeout("mlp", save=value)
+    with pytest.raises(FlopcountError, match="must be a path"):
+        flopcount.freezeout("mlp").save(value, "csv")
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_gradients_to_sum_are_as_stated_or_else_missed_aloud():
+    weights = {name: jnp.ones((16, 16)) for name in "ab"}
+    closed_over = (lambda ids: jax.grad(loss)(weights, ids * 1.0), (np.ones((4, 16), np.int32),))
+    with pytest.warns(FlopcountWarning, match="no weights among its arguments"):
+        flopcount.plan(closed_over, device="h100", devices=2)
+    (plan,) = flopcount.plan(closed_over, device="h100", devices=2, params="1B")
+    assert plan.time_breakdown["communication"] > 4e9 / 450e9  # NVLink's rate, one way

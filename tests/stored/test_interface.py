@@ -95,3 +95,11 @@ def test_a_bug_of_ours_is_not_blamed_on_the_file(cli, monkeypatch):
     monkeypatch.setattr(plan_view, "_BOUNDS", {})
     with pytest.raises(KeyError):
         cli("report", RECORDS)
+
+
+def test_records_whose_whole_numbers_were_written_back_as_floats(cli, tmp_path):
+    lines = (json.loads(line, parse_int=float) for line in RECORDS.read_text().splitlines())
+    (path := tmp_path / "floats.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    outcome = cli("report", path)
+    assert outcome.status == 0, outcome.err
+    assert "One training step of mlp on 1×28×28×1" in outcome.out

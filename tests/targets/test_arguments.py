@@ -54,3 +54,20 @@ def test_the_batch_is_told_from_the_other_arguments(rest):
 def test_what_the_first_layer_reads_settles_it():
     args = (PARAMS, X, array(100, 8))
     assert (batch_in(args), batch_in(args, read_first=[2])) == ([3], [2])
+
+
+@pytest.mark.parametrize("batch", [[Y], [Y, array(4)]])
+def test_a_batch_of_indices_beats_a_table_before_it(batch):
+    args = (PARAMS, array(1000, 8), *batch)
+    assert found(batch_in(args), args) == batch
+
+
+def test_what_mirrors_the_first_argument_is_the_batch_if_nothing_else_is():
+    assert batch_in(({"x": X, "y": Y}, {"x": X, "y": Y})) == [2, 3]
+
+
+@pytest.mark.parametrize("first", [ADAM, array(2, dtype="uint32"), "a graph definition"])
+def test_weights_may_follow_something_else(first):
+    args = (first, PARAMS, X, Y)
+    assert found(weights_in(args), args) == list(PARAMS.values())
+    assert weights_in((first, X, Y)) == []

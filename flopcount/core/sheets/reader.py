@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+import warnings
 from pathlib import Path
 
-from flopcount.core.errors import InputError
+from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.fields import Entry, Fields
 from flopcount.core.files import read_text
 from flopcount.core.limits import MAX_SWEEP_ROWS
@@ -35,6 +36,9 @@ def _tidied(text: str, path: Path) -> str:
     if (nul := text.find("\0")) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise InputError(f"{path} is not text: line {line} holds a NUL character")
+    if "\ufffd" in text:
+        doubt = f"{path} has characters that aren't UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
+        warnings.warn(doubt, FlopcountWarning, stacklevel=2)
     text = _CODE_FENCE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
     text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
     return text.replace("\ufeff", "").removesuffix("\x1a")  # DOS ended a file with Ctrl-Z

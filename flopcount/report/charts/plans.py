@@ -32,7 +32,7 @@ def time_against_cost(rows: Sequence[PlanResult]) -> Iterator[Chart]:
             row.total_s or 0,
             row.usd or 0,
             bool(row.frontier),
-            row is best and bool(row.meets),
+            row is best and row.rank in (None, 1) and bool(row.meets),
         )
         for row in rows
     ]

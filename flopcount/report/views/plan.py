@@ -23,13 +23,15 @@ RESULT = PlanResult
 
 
 def document(rows: Sequence[PlanResult]) -> Document:
+    notes, best = [_PREDICTED, *_compiler_notes(rows)], min(rows, key=lambda row: row.rank or 0)
     if len(rows) == 1:
-        headline = _choice(rows) if rows[0].meets is not None else _sentence(rows[0])
-        return Document(headline, _in_full(rows[0]), [_PREDICTED, *_compiler_notes(rows)])
-    notes = [_PREDICTED, *_compiler_notes(rows)]
-    if [row.rank for row in rows] == list(range(1, len(rows) + 1)):
-        return Document(_choice(rows), _compared(rows, _option), [_ranking(rows[0]), *notes])
-    return Document(_totals(rows), _compared(rows, _job), notes)
+        is_choice = best.meets is not None and best.rank in (None, 1)
+        return Document(_choice(rows) if is_choice else _sentence(best), _in_full(best), notes)
+    if not all(row.rank for row in rows):
+        return Document(_totals(rows), _compared(rows, _job), notes)
+    # A slice of the ways to run one job needn't start with the best.
+    headline = _choice(rows) if rows[0].rank == 1 else f"The best of these: {_sentence(best)}"
+    return Document(headline, _compared(rows, _option), [_ranking(best), *notes])
 
 
 def _option(row: PlanResult) -> list[Cell]:

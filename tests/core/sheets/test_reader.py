@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flopcount.core import fields
-from flopcount.core.errors import InputError
+from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.sheets.delimited import read_delimited
 from flopcount.core.sheets.reader import read_entries
 from flopcount.core.sheets.toml_tables import read_toml
@@ -155,3 +155,8 @@ def test_any_text_is_read_or_refused(start, pieces):
 def test_a_short_file_is_not_taken_for_another_encoding(read, encoding, name):
     text = f'name,price\r\n"{name}",3\r\n'
     assert read(text.encode(encoding)) == [{"name": name, "price": 3}]
+
+
+def test_text_in_another_encoding_is_warned_of(read):
+    with pytest.warns(FlopcountWarning, match="save it as UTF-8"):
+        assert read("name,price\n「訓練」,3\n".encode("shift-jis"))[0]["price"] == 3
