@@ -69,6 +69,11 @@ def _of_function(plan: Plan) -> Iterator[str]:
     job, whole = plan.job, plan.job.whole
     yield from check_precisions(whole.step, job.device)
     yield from job.target.assumptions
+    if job.device.is_tpu and job.workload.training:
+        yield (
+            "A function's memory doesn't allow for what a TPU's compiler fuses, and may be twice "
+            "too high; --verify gives the compiler's figure."
+        )
     if plan.devices > 1 and job.workload.training:
         yield (
             f"The devices are replicas, which all-reduce {units.size(whole.seams.weights)} of "

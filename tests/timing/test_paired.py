@@ -10,6 +10,12 @@ from flopcount.timing.paired import compare_subjects
 from flopcount.timing.subject import Subject
 
 
+@pytest.fixture(autouse=True)
+def _seeded_turns(monkeypatch):
+    """The order of turns decides which simulated call gets which draw."""
+    monkeypatch.setattr(random, "SystemRandom", lambda: random.Random(0))
+
+
 class Machine:
     """Simulated calls, whose speed wanders by a factor of two and is interrupted now and then."""
 
