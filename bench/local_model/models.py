@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flopcount.core.workload import MODES, Workload
 from flopcount.models.catalogue import load
-from flopcount.networks.steps import Step, build_step
+from flopcount.networks.steps import Runnable, build_step
 
 SPREAD = (
     ("mlp", 256, {}),
@@ -20,7 +20,7 @@ SPREAD = (
 )
 
 
-def steps() -> Iterator[tuple[str, str, Step]]:
+def steps() -> Iterator[tuple[str, str, Runnable]]:
     for name, batch, sizes in SPREAD:
         for mode in MODES:
             step = build_step(load(name, **sizes), Workload(mode, batch))
