@@ -21,13 +21,14 @@ MOST_MEMORY = 2  # times the images' size
 _CHILD = """
 import re, sys, time
 from pathlib import Path
+from flopcount.core.progress import no_progress
 from flopcount.data.command import DataCommand
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 
 before, start = peak(), time.perf_counter()
-(row,) = DataCommand(path=sys.argv[1]).run(lambda *_: None)
+(row,) = DataCommand(path=sys.argv[1]).run(no_progress)
 print(row.samples, peak() - before, time.perf_counter() - start)
 """
 

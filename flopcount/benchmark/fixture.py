@@ -30,7 +30,7 @@ class FixtureCall:
         for doubt in doubts:
             warnings.warn(doubt, FlopcountWarning, stacklevel=3)
         self._fn = fn
-        # Operands given by keyword must be arguments too, or XLA would fold them in as constants.
+        # Arrays given by keyword must be arguments too, or XLA would fold them in as constants.
         self._args = (*args, dict(kwargs)) if kwargs else args
         self._has_kwargs = bool(kwargs)
         self._as_given = isinstance(fn, jax.stages.Wrapped) and not kwargs and donate_argnums == ()

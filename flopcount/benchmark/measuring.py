@@ -69,14 +69,14 @@ def measure_sharded(benchmark: Benchmark, options: BenchOptions) -> BenchResult:
 
 
 def _compiled(
-    benchmark: Benchmark, inputs: Operands, flags: dict[str, Any] | None = None
+    benchmark: Benchmark, inputs: Operands, xla_options: dict[str, Any] | None = None
 ) -> Subject:
     return jitted(
         benchmark.fn,
         *inputs.args,
         donate_argnums=benchmark.donate_argnums,
         consume=benchmark.kind != "function",  # a user's arguments serve every batch size
-        compiler_options=flags,
+        compiler_options=xla_options,
     )
 
 
@@ -160,11 +160,12 @@ def _to_profile(
     named = (
         options.by and benchmark.kind == "function" and with_layer_names(benchmark.fn, inputs.args)
     )
-    flags = WITHOUT_CUDA_GRAPHS if options.by and jax.default_backend() == "gpu" else None
+    xla_options = WITHOUT_CUDA_GRAPHS if options.by and jax.default_backend() == "gpu" else None
     if named:
-        return jitted(named[0], *named[1], compiler_options=flags)
-    if flags:  # with arguments of its own, as the timed program has consumed those it was given
-        return _compiled(benchmark, benchmark.inputs(), flags)
+        return jitted(named[0], *named[1], compiler_options=xla_options)
+    if xla_options:
+        # With arguments of its own, as the timed program has consumed those it was given.
+        return _compiled(benchmark, benchmark.inputs(), xla_options)
     return timed
 
 

@@ -12,11 +12,7 @@ from flopcount.models.spec import Model
 from flopcount.networks.cluster import describe_mesh, mesh_assumptions
 from flopcount.networks.steps import build_step
 from flopcount.targets.batches import sample_batch
-from flopcount.targets.capacity import (
-    device_memory,
-    largest_batch,
-    require_step_room,
-)
+from flopcount.targets.capacity import device_memory, largest_batch, require_step_room
 from flopcount.timing.compiling import lower
 
 _LARGEST_DEFAULT_BATCH = 128

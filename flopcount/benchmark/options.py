@@ -3,12 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from flopcount.core.fields import (
-    BATCH,
-    PATH,
-    TIME_ALLOWED,
-    choice,
-)
+from flopcount.core.fields import BATCH, PATH, TIME_ALLOWED, choice
 from flopcount.core.names import fold
 from flopcount.core.options import option, several
 from flopcount.networks.cluster import Cluster

@@ -8,10 +8,7 @@ from pathlib import Path
 from flopcount.benchmark.result import ProfileResult
 from flopcount.benchmark.scopes import untraced
 from flopcount.core.errors import FlopcountWarning, InputError
-from flopcount.core.fields import (
-    FILE,
-    choice,
-)
+from flopcount.core.fields import FILE, choice
 from flopcount.core.options import Command, option, required
 from flopcount.core.progress import Progress
 from flopcount.core.result import Row

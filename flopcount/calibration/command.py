@@ -9,9 +9,7 @@ from time import perf_counter
 from flopcount.calibration.machine import SPEEDS
 from flopcount.calibration.measuring import kept_file, measure_machine
 from flopcount.calibration.result import CalibrationResult, FittedKernel, FittedTiming
-from flopcount.core.fields import (
-    TIME_ALLOWED,
-)
+from flopcount.core.fields import TIME_ALLOWED
 from flopcount.core.options import Command, option
 from flopcount.core.progress import Progress
 from flopcount.core.step import Step

@@ -84,9 +84,8 @@ class Operations(NamedTuple):
         flops_per_s, bytes_per_s, launch_s = np.array(list(kernels))[self.kinds].T
         shared = machine._asdict()
         speedups = {name: shared.pop(f"{name}_speedup") for name in _TIMED_PRECISIONS[1:]}
-        speedups["fp64"] = (
-            PRECISIONS["fp32"].bytes / PRECISIONS["fp64"].bytes
-        )  # half as many fill a vector
+        # Half as many of them fill a vector.
+        speedups["fp64"] = PRECISIONS["fp32"].bytes / PRECISIONS["fp64"].bytes
         # A thin product's penalty is for fetching and packing its weights, which a loop reuses.
         looped = np.isin(KINDS, LOOPED)[self.kinds]
         shared["half_width"] = np.where(looped, 0.0, machine.half_width)

@@ -5,9 +5,7 @@ from typing import Literal
 
 from flopcount.compilers.result import SetupResult
 from flopcount.compilers.toolchain import folder_of, install
-from flopcount.core.fields import (
-    choice,
-)
+from flopcount.core.fields import choice
 from flopcount.core.options import Command, required
 from flopcount.core.progress import Progress
 

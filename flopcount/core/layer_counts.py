@@ -1,27 +1,15 @@
 """The counts per layer that a row carries, so that a later change can be traced to its layers."""
 
-from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from flopcount.core.cost import Cost
-from flopcount.core.result import Result, Row
+from flopcount.core.result import Row
 
 
 class LayerCount(TypedDict, total=False):
     matmul_flops: int
     flops: int
     bytes: int
-
-
-class Counted(Result):
-    """The counts that a gate follows."""
-
-    matmul_flops: float | None = None
-    flops: float | None = None
-    bytes: float | None = None
-    peak_memory_bytes: float | None = None
-    layer_counts: Mapping[str, LayerCount] | None = None
-    unknown: Sequence[str] | None = None  # operations that could not be counted
 
 
 def layer_counts(cost: Cost) -> dict[str, LayerCount]:

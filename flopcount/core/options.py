@@ -102,10 +102,12 @@ class Options:
 
     heading: ClassVar[str]  # in help, of the options that this very class declares
     declared: ClassVar[dict[str, Option[Any]]]
+    _flags: ClassVar[dict[str, Option[Any]]]
 
     def __init_subclass__(cls) -> None:
         members = (member for base in cls.__mro__[::-1] for member in vars(base).values())
         cls.declared = {each.name: each for each in members if isinstance(each, Option)}
+        cls._flags = {flag: o for o in cls.declared.values() for flag in (o.flag, *o.aliases)}
 
     def __init__(self, **values: Any) -> None:
         for keyword, value in values.items():
@@ -120,12 +122,11 @@ class Options:
                 raise InputError(f"the following arguments are required: {name}")
 
     def _named(self, keyword: str) -> Option[Any]:
-        flags = {flag: o for o in self.declared.values() for flag in (o.flag, *o.aliases)}
-        for flag, each in flags.items():
+        for flag, each in self._flags.items():
             if flag.lstrip("-").replace("-", "_") == keyword.rstrip("_"):
                 return each
         flag = "--" + keyword.replace("_", "-")
-        raise InputError(f"unknown option {flag}{suggestion(flag, flags)}")
+        raise InputError(f"unknown option {flag}{suggestion(flag, self._flags)}")
 
     def given(self, *names: str) -> dict[str, Any]:
         """The values of those of these options that weren't left to their defaults."""

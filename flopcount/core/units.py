@@ -88,3 +88,7 @@ def _scaled(value: float, base: int, names: Sequence[str], space: str = " ") -> 
     exact = power == 0 and value == int(value)
     number = str(int(value)) if exact else significant(value / base**power)
     return f"{number}{space}{names[power]}"
+
+
+def hardware(devices: int, device: str) -> str:
+    return f"{devices:,} × {device}"

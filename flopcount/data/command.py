@@ -9,12 +9,7 @@ import numpy as np
 
 from flopcount.core import fields
 from flopcount.core.errors import InputError
-from flopcount.core.fields import (
-    PATH,
-    SIZE,
-    TEXT,
-    count,
-)
+from flopcount.core.fields import PATH, SIZE, TEXT, count
 from flopcount.core.files import check_writable
 from flopcount.core.limits import within
 from flopcount.core.names import suggestion

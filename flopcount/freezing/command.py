@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from flopcount.core.fields import (
-    SIZE,
-    count,
-)
+from flopcount.core.fields import SIZE, count
 from flopcount.core.limits import MAX_LAYERS
 from flopcount.core.options import Command, option, several
 from flopcount.core.progress import Progress
@@ -15,11 +12,7 @@ from flopcount.freezing.savings import check_sweep, savings
 from flopcount.freezing.study import Study
 from flopcount.models.zoo.densenet import densenet_bc, units_per_block
 from flopcount.targets.loading import is_function
-from flopcount.targets.options import (
-    TARGET,
-    TARGET_HELP,
-    Sizes,
-)
+from flopcount.targets.options import TARGET, TARGET_HELP, Sizes
 
 
 class _StudyCommand(Study, Command):

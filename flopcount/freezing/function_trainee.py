@@ -41,6 +41,7 @@ class FunctionTrainee:
     def __init__(self, given: Function | str, batch: int | None, progress: Progress) -> None:
         """``batch`` is the samples in a call, if its arguments' shapes would mislead."""
         self._target, target = given, str(given)
+        self._jitted_costs: dict[int, Cost] = {}
         with running(target):
             layered = _load(given)
             self._loss = layered.loss
@@ -73,8 +74,11 @@ class FunctionTrainee:
         return [amount(Step.of(cost)) for cost in self._costs]
 
     def cost(self, frozen: int) -> Cost:
-        step = self.runnable(frozen)
-        return count_quietly(step.jitted(), step.abstract_args, None, strict=False)[0]
+        if frozen not in self._jitted_costs:
+            step = self.runnable(frozen)
+            cost, _ = count_quietly(step.jitted(), step.abstract_args, None, strict=False)
+            self._jitted_costs[frozen] = cost
+        return self._jitted_costs[frozen]
 
     def step(self, frozen: int) -> Step:
         return Step.of(self.cost(frozen))

@@ -29,10 +29,7 @@ def savings(
     study.check()
     check_sweep(len(targets), layers, study)
     if study.verify:
-        from flopcount.freezing.compiled_stages import (
-            compiled_stages,
-            require_compiler,
-        )
+        from flopcount.freezing.compiled_stages import compiled_stages, require_compiler
 
         require_compiler(study.device)
     split = None

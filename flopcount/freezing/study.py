@@ -1,25 +1,14 @@
 """What `densenet` and `freezeout` are asked."""
 
 from flopcount.core.errors import InputError
-from flopcount.core.fields import (
-    BATCH,
-    FRACTION,
-    PATH,
-    PRICE,
-    Field,
-    choice,
-    count,
-)
+from flopcount.core.fields import BATCH, FRACTION, PATH, PRICE, Field, choice, count
 from flopcount.core.limits import MAX_EPOCHS, MAX_SAMPLES
 from flopcount.core.names import fold
 from flopcount.core.options import Options, option, several, switch
 from flopcount.core.quantities import parse_count, parse_fraction
 from flopcount.core.workload import Workload
 from flopcount.models.freezeout import POWERS, Schedule
-from flopcount.targets.options import (
-    RUNNABLE_PRECISION,
-    Calibrating,
-)
+from flopcount.targets.options import RUNNABLE_PRECISION, Calibrating
 
 _CIFAR_SAMPLES = 50_000
 
@@ -49,7 +38,7 @@ class _Schedules(Options):
         Field(_saving, "SHARE"), "solve for the t0 that saves this share of the FLOPs"
     )
     scale = several(
-        Field(choice(POWERS, "scale").parse, "S"),
+        choice(POWERS, "scale")._replace(metavar="S"),
         "any of these",
         " ".join(POWERS),
         aliases=["--how_scale"],

@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flopcount.core.errors import InputError
-from flopcount.core.fields import (
-    BATCH,
-    TIME_ALLOWED,
-    Field,
-)
+from flopcount.core.fields import BATCH, TIME_ALLOWED, Field
 from flopcount.core.options import Command, option, several, switch
 from flopcount.core.progress import Progress
 from flopcount.core.verdicts import THRESHOLD, parse_threshold
@@ -16,11 +12,7 @@ from flopcount.gate.changes import Gate
 from flopcount.gate.result import Change
 from flopcount.gate.saved_runs import compare_files
 from flopcount.gate.trials import compare_revision
-from flopcount.targets.options import (
-    MODE,
-    RUNNABLE_PRECISION,
-    Inputs,
-)
+from flopcount.targets.options import MODE, RUNNABLE_PRECISION, Inputs
 
 
 class _Revision(Inputs):

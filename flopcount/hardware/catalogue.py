@@ -21,9 +21,9 @@ LOCAL = "local"  # as the name of a device
 def catalogue(device_file: Path | None = None) -> Catalogue:
     """The built-in devices, amended by the file in FLOPCOUNT_DEVICES and then ``device_file``."""
     devices = built_in()
-    if everywhere := os.environ.get("FLOPCOUNT_DEVICES"):
-        devices = _amended(devices, Path(everywhere))
-    return _amended(devices, device_file) if device_file else devices
+    for path in map(Path, filter(None, [os.environ.get("FLOPCOUNT_DEVICES"), device_file])):
+        devices = _amended(devices, path, read_entries(path, FIELDS))
+    return devices
 
 
 def find_device(name: str, devices: Catalogue | None = None) -> Device:
@@ -57,10 +57,10 @@ def built_in() -> Catalogue:
     return _amended({}, path, read_toml(path.read_text("utf-8"), path.name, FIELDS))
 
 
-def _amended(devices: Catalogue, path: Path, entries: Sequence[Entry] = ()) -> Catalogue:
+def _amended(devices: Catalogue, path: Path, entries: Sequence[Entry]) -> Catalogue:
     amended = dict(devices)
     seen = set()
-    for place, entry, title in entries or read_entries(path, FIELDS):
+    for place, entry, title in entries:
         with located(place):
             if not (name := entry.get("device", title)):
                 raise InputError("the entry needs a `device`, its short name")

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from flopcount.core.fields import (
-    choice,
-)
+from flopcount.core.fields import choice
 from flopcount.core.options import Command, required
 from flopcount.core.progress import Progress
 from flopcount.listing.result import ListResult

@@ -5,12 +5,7 @@ from dataclasses import replace
 
 from flopcount.compilers.topology import topology_of
 from flopcount.core.errors import InputError
-from flopcount.core.fields import (
-    FILE,
-    PRICE,
-    Field,
-    located,
-)
+from flopcount.core.fields import FILE, PRICE, Field, located
 from flopcount.core.machine import device_label
 from flopcount.core.names import fold
 from flopcount.core.options import Command, option, repeated
@@ -26,10 +21,7 @@ from flopcount.planning.scenario import Columns, Scenario, read_scenarios
 from flopcount.planning.search import best_plans
 from flopcount.planning.targets import Targets
 from flopcount.planning.verification import as_compiled, verify
-from flopcount.targets.options import (
-    TARGET,
-    TARGET_HELP,
-)
+from flopcount.targets.options import TARGET, TARGET_HELP
 from flopcount.targets.target import Target
 
 

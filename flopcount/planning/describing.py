@@ -83,7 +83,7 @@ def as_alternative(plan: Plan) -> Alternative:
 
 def _warnings(plan: Plan, result: PlanResult) -> Iterator[str]:
     job, scenario = plan.job, plan.job.scenario
-    name = f"{result.name} on {plan.devices:,} × {job.device.name}"
+    name = f"{result.name} on {units.hardware(plan.devices, job.device.name)}"
     name = f"{scenario.place}: {name}" if scenario.place else name
     if not plan.fits:
         yield (

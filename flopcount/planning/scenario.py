@@ -10,28 +10,12 @@ from typing import Any
 
 from flopcount.core import limits, quantities
 from flopcount.core.errors import InputError
-from flopcount.core.fields import (
-    BATCH,
-    PRICE,
-    SIZE,
-    TEXT,
-    TRUTH,
-    Field,
-    choice,
-    count,
-    number,
-)
+from flopcount.core.fields import BATCH, PRICE, SIZE, TEXT, TRUTH, Field, choice, count, number
 from flopcount.core.options import Options, option, switch
 from flopcount.core.precisions import MODEL_PRECISIONS
 from flopcount.core.sheets.reader import read_entries
 from flopcount.hardware.constants import STACKS
-from flopcount.targets.options import (
-    MODE,
-    OPTIMIZER,
-    REMAT,
-    TARGET,
-    Inputs,
-)
+from flopcount.targets.options import MODE, OPTIMIZER, REMAT, TARGET, Inputs
 
 
 def _deadline(text: str) -> float:

@@ -1,9 +1,7 @@
 """`flopcount report`"""
 
 from flopcount.core.errors import InputError
-from flopcount.core.fields import (
-    FILE,
-)
+from flopcount.core.fields import FILE
 from flopcount.core.options import Command, several
 from flopcount.report.output import Output
 from flopcount.results.record import Record

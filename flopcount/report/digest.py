@@ -4,13 +4,7 @@ import json
 from collections.abc import Hashable, Sequence
 
 from flopcount.core.result import Result
-from flopcount.results.benchmarks import (
-    TIME,
-    BenchmarkRun,
-    benchmarks_in,
-    key_of,
-    short_names,
-)
+from flopcount.results.benchmarks import TIME, BenchmarkRun, benchmarks_in, key_of, short_names
 from flopcount.results.record import Record
 
 HISTORY = "history"

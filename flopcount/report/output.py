@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 
 from flopcount.core import fields
-from flopcount.core.fields import (
-    FILE,
-    Field,
-    choice,
-)
+from flopcount.core.fields import FILE, choice
 from flopcount.core.files import check_writable, replacing
 from flopcount.core.options import Options, option
 from flopcount.report.formats import FORMATS, format_of, render
@@ -17,7 +13,9 @@ from flopcount.results.store import check_appendable
 
 class Output(Options):
     heading = "output"
-    format = option(Field(choice(FORMATS, "format").parse), f"{', '.join(FORMATS)} (table)")
+    format = option(
+        choice(FORMATS, "format")._replace(metavar=None), f"{', '.join(FORMATS)} (table)"
+    )
     output = option(FILE, "write here, in the format of its suffix", aliases=["-o"])
     save = option(fields.path("FILE.jsonl"), "append each result as a record")
 
@@ -27,7 +25,9 @@ class Output(Options):
 
     def check(self) -> None:
         """Refuse a destination now, rather than after minutes of measuring."""
-        if self.output and self.chosen_format:
+        if self.output:
+            if not self.format:
+                format_of(self.output)  # or a refusal
             check_writable(self.output)
         if self.save:
             check_appendable(self.save)

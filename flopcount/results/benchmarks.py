@@ -15,11 +15,11 @@ Metric = Literal[
     "flops",
     "bytes",
     "peak_memory_bytes",
+    # For a kernel, `bench` gives closed forms, and only the traced counts follow its code.
     "flops_traced",
     "bytes_traced",
     "median_s",
 ]
-# For a kernel, `bench` gives closed forms, and only the traced counts follow its code.
 COUNTS: tuple[Metric, ...] = get_args(Metric)[:-1]
 TIME: Metric = "median_s"
 METRICS = (*COUNTS, TIME)

@@ -1,22 +1,28 @@
 """pytest-benchmark's JSON, from ``--benchmark-json`` or a saved run, as a result of ours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 from flopcount.core.errors import InputError
-from flopcount.core.layer_counts import Counted
-from flopcount.core.result import Row
+from flopcount.core.layer_counts import LayerCount
+from flopcount.core.result import Result, Row
 from flopcount.results.record import Record, refuse_newer
 
 COMMAND = "pytest"
 
 
-class PytestResult(Counted):
+class PytestResult(Result):
     """All but the first two are what jax_benchmark puts in extra_info, beside users' own."""
 
     name: str
     median_s: float | None  # None under --benchmark-disable
+    matmul_flops: float | None = None
+    flops: float | None = None
+    bytes: float | None = None
+    peak_memory_bytes: float | None = None
+    layer_counts: Mapping[str, LayerCount] | None = None
+    unknown: Sequence[str] | None = None  # operations that could not be counted
     ci_s: Sequence[float] | None = None
     compile_s: float | None = None
     flops_per_s: float | None = None

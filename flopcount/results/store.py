@@ -16,9 +16,9 @@ from flopcount.core.files import check_writable
 from flopcount.results.record import Record
 
 
-def append(path: Path, result: Record) -> None:
+def append(path: Path, record: Record) -> None:
     """Add one record. It is on the disk when this returns, whoever else is writing there."""
-    line = json.dumps(result.to_json(), separators=(",", ":")).encode() + b"\n"
+    line = json.dumps(record.to_json(), separators=(",", ":")).encode() + b"\n"
     try:
         if path.exists() and not path.is_file():  # a pipe or /dev/null has no end to inspect
             path.write_bytes(line)

@@ -8,25 +8,12 @@ from math import cos, pi
 from typing import Any
 
 from flopcount.core import fields
-from flopcount.core.fields import (
-    BATCH,
-    FOLDER,
-    FRACTION,
-    PATH,
-    SIZE,
-    Field,
-    choice,
-    count,
-    number,
-)
+from flopcount.core.fields import BATCH, FOLDER, FRACTION, PATH, SIZE, Field, choice, count, number
 from flopcount.core.limits import MAX_EPOCHS
 from flopcount.core.options import Options, option, required, switch
 from flopcount.core.workload import Workload
 from flopcount.models.freezeout import POWERS, Schedule
-from flopcount.targets.options import (
-    RUNNABLE_PRECISION,
-    Training,
-)
+from flopcount.targets.options import RUNNABLE_PRECISION, Training
 
 SCHEDULES = ("freezeout", "cosine", "plateau")
 USUAL_RATES = {"sgd": 0.1, "adamw": 1e-3}

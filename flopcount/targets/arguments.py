@@ -24,10 +24,11 @@ def paths_in(tree: Any) -> list[tuple[str, ...]]:
 
 def weights_in(args: Sequence[Any]) -> list[int]:
     """Those of the first argument that has any. Past the very first, a batch doesn't count."""
+    if found := _weights_among(tuple(args[:1])):
+        return found
     batch = set(batch_in(args))
-    for count in range(1, len(args) + 1):
-        found = _weights_among(tuple(args[:count]))
-        if found := [at for at in found if count == 1 or at not in batch]:
+    for count in range(2, len(args) + 1):
+        if found := [at for at in _weights_among(tuple(args[:count])) if at not in batch]:
             return found
     return []
 
@@ -56,16 +57,16 @@ def batch_in(args: Sequence[Any], read_first: Collection[int] = ()) -> list[int]
     """
     own: list[tuple[int, Any]] = []
     mirrored: list[tuple[int, Any]] = []
+    weight_shapes = _shapes(args[0]) if args[1:] else []
     start = 0
     for position, argument in enumerate(args):
         leaves = _leaves(argument)
-        mirrors = len(leaves) > 1 and _shapes(argument) == _shapes(args[0])
+        mirrors = len(leaves) > 1 and _shapes(argument) == weight_shapes
         if position or len(args) == 1:
             items = [(at, x) for at, x in enumerate(leaves, start) if _holds_items(x)]
             (mirrored if mirrors else own).extend(items)
         start += len(leaves)
     runs = [dict(run) for _, run in groupby(own or mirrored, lambda each: each[1].shape[0])]
-    weight_shapes = set(_shapes(args[0])) if args[1:] else set()
 
     def likelihood(run: dict[int, Any]) -> tuple[int, bool, bool, int]:
         first, *others = run.values()

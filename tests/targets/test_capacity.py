@@ -5,12 +5,7 @@ import pytest
 
 from flopcount.core.errors import InputError
 from flopcount.networks.steps import Runnable
-from flopcount.targets.capacity import (
-    Room,
-    device_memory,
-    require_compiled_room,
-    require_room,
-)
+from flopcount.targets.capacity import Room, device_memory, require_compiled_room, require_room
 
 CARD = Room("the card", 4 * 2**30)  # of which 3 GiB may be planned for
 

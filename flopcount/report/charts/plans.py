@@ -28,7 +28,7 @@ def time_against_cost(rows: Sequence[PlanResult]) -> Iterator[Chart]:
     best = rows[0] if len(rows) == 1 or all(row.rank for row in rows) else None
     points = [
         _Point(
-            _hardware(row.devices, row.device) if best else row.name,
+            units.hardware(row.devices, row.device) if best else row.name,
             row.total_s or 0,
             row.usd or 0,
             bool(row.frontier),
@@ -37,7 +37,7 @@ def time_against_cost(rows: Sequence[PlanResult]) -> Iterator[Chart]:
         for row in rows
     ]
     for other in (len(rows) == 1 and rows[0].alternatives) or ():
-        name = _hardware(other["devices"], other["device"])
+        name = units.hardware(other["devices"], other["device"])
         points.append(
             _Point(name, other["total_s"] or 0, other["usd"] or 0, bool(other["frontier"]))
         )
@@ -87,17 +87,13 @@ def time_breakdown(rows: Sequence[PlanResult]) -> Iterator[Chart]:
         )
 
 
-def _hardware(devices: int, device: str) -> str:
-    return f"{devices:,} × {device}"
-
-
 def _names(rows: Sequence[PlanResult]) -> list[str]:
     names = [row.name for row in rows]
     if len(set(names)) == 1:
-        return [_hardware(row.devices, row.device) for row in rows]
+        return [units.hardware(row.devices, row.device) for row in rows]
     if len(set(names)) == len(names):
         return names
-    return [f"{label(row.name, 12)}, {_hardware(row.devices, row.device)}" for row in rows]
+    return [f"{label(row.name, 12)}, {units.hardware(row.devices, row.device)}" for row in rows]
 
 
 def _colours(breakdowns: Sequence[Mapping[str, float]]) -> dict[str, str]:

@@ -125,6 +125,7 @@ def _pipeline_table(rows: Sequence[BenchResult]) -> Table:
 def _layer_table(row: BenchResult) -> Table:
     layers = _layers(row.scopes or ())
     seconds = {name: _seconds(parts) for name, parts in layers.items()}
+    total_s = sum(seconds.values()) or 1
 
     def cells(name: str, parts: Sequence[ScopeTime]) -> list[Cell]:
         flops, own_s = sum(part["flops"] for part in parts), seconds[name]
@@ -132,7 +133,7 @@ def _layer_table(row: BenchResult) -> Table:
             cell("layer", name or "(no layer)"),
             *(cell(phase, _seconds(parts, phase) or None, units.duration) for phase in _PHASES),
             cell("total", own_s, units.duration),
-            cell("share", own_s / (sum(seconds.values()) or 1), units.percent),
+            cell("share", own_s / total_s, units.percent),
             cell("counted", flops, units.flops),
             cell("FLOP/s", flops / own_s if own_s and name else None, units.flops_per_s),
         ]

@@ -6,7 +6,7 @@ from flopcount.core import units
 from flopcount.freezing.result import FreezeOutResult, TimedStage
 from flopcount.report.document import Cell, Document, Table, cell
 
-_Keys = Callable[[FreezeOutResult], list[Cell]]
+_Cells = Callable[[FreezeOutResult], list[Cell]]
 
 RESULT = FreezeOutResult
 
@@ -15,15 +15,16 @@ def document(rows: Sequence[FreezeOutResult]) -> Document:
     models = list({(row.name, row.params): row for row in rows}.values())
     measured = [row for row in rows if row.stages]
     predicted = [row for row in rows if row.saved_s is not None]
+    all_densenets = all(model.growth for model in models)
 
     def keys(row: FreezeOutResult) -> list[Cell]:
         model = [cell("model", row.name)]
-        if all(each.growth for each in models):
+        if all_densenets:
             model = [cell("growth", row.growth, str), cell("depth", row.depth, str)]
         schedule = [cell("t₀", row.t0, "{:.3g}".format), cell("scale", row.scale)]
         return model * (len(models) > 1) + schedule
 
-    def table(title: str, some: Sequence[FreezeOutResult], cells: _Keys) -> Table:
+    def table(title: str, some: Sequence[FreezeOutResult], cells: _Cells) -> Table:
         return Table.of(title, (keys(row) + cells(row) for row in some), len(keys(some[0])))
 
     tables = [

@@ -39,11 +39,12 @@ def _option(row: PlanResult) -> list[Cell]:
 
 
 def _job(row: PlanResult) -> list[Cell]:
-    return [cell("job", row.name), cell("hardware", _hardware(row))]
+    return [cell("job", row.name), cell("hardware", units.hardware(row.devices, row.device))]
 
 
 def _sentence(row: PlanResult) -> str:
-    text = f"{row.name} on {_hardware(row)}: a predicted {units.duration(row.step_s)} a step"
+    hardware = units.hardware(row.devices, row.device)
+    text = f"{row.name} on {hardware}: a predicted {units.duration(row.step_s)} a step"
     text += f" ({units.duration_range(_step_range(row))})"
     if row.total_s is not None:
         cost = f" and {units.usd(row.usd)}" if row.usd is not None else ""
@@ -210,10 +211,6 @@ def _collectives(collectives: Sequence[CompiledCollective]) -> str:
         calls[each["kind"]] += each["calls"]
         sent[each["kind"]] += each["calls"] * each["bytes"]
     return ", ".join(f"{calls[kind]:,} {kind} ({units.size(sent[kind])})" for kind in calls)
-
-
-def _hardware(row: PlanResult) -> str:
-    return f"{row.devices:,} × {row.device}"
 
 
 def _workload(row: PlanResult) -> str:
