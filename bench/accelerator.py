@@ -93,13 +93,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(names)} (all)")
     parser.add_argument("--save", type=Path, default=Path("accelerator.jsonl"), metavar="FILE")
-    parser.add_argument("--limit", type=parse_duration, default=LIMIT_S, metavar="TIME")
+    parser.add_argument("--limit", default=str(LIMIT_S), metavar="TIME")
     args = parser.parse_args()
     try:
         chosen = [choose(name, names, "part") for name in args.parts] or names
         check_appendable(args.save)
         parts = [part for part in PARTS if part.name in chosen]
-        return 0 if run_parts(parts, args.save, args.limit) else 1
+        return 0 if run_parts(parts, args.save, parse_duration(args.limit)) else 1
     except FlopcountError as error:
         parser.error(str(error))
     except KeyboardInterrupt:

@@ -50,7 +50,7 @@ class _Run(Options):
     stack = option(choice(STACKS, "stack"), "", "jax")
     attention = option(choice(("flash", "plain"), "attention"), "(flash for language models)")
     layout = option(choice(("nhwc", "nchw"), "layout"), "of images", "nhwc")
-    params = option(_AMOUNT, "of a function: how many have gradients (its first argument's)")
+    params = option(_AMOUNT, "of a function: how many have gradients (all its weights)")
     tokens = option(_AMOUNT, "how much data there is, like 300B")
     samples = option(_AMOUNT, "the same, in images or sequences")
     epochs = option(number(0.001, limits.MAX_EPOCHS), "passes over that data", "1")
