@@ -1,0 +1,80 @@
+"""Whole training steps, to set our peak memory beside a compiler's.
+
+Tune against DEVELOPMENT alone. Most of HELD_OUT is other model code, in other libraries.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from jax.sharding import AbstractMesh, Mesh
+
+from bench.whole_steps.convnets import convnet
+from bench.whole_steps.decoders import llama
+from bench.whole_steps.recurrent import lstm
+from bench.whole_steps.steps import Model, Step, training_step
+
+_AXES = ("data", "fsdp", "tensor")
+
+
+class Case(NamedTuple):
+    name: str
+    mesh: dict[str, int]  # empty for one device
+    build: Callable[[Mesh | AbstractMesh | None], Step]
+    explicit: bool = False
+
+
+def _case(name: str, make: Callable[..., Model], *sizes: int, **options: Any) -> Case:
+    """An option goes to the mesh or the step if they know it, and otherwise to the model."""
+    mesh = {axis: options.pop(axis) for axis in _AXES if axis in options}
+    explicit = options.pop("explicit", False)
+    of_step = {key: options.pop(key) for key in training_step.__kwdefaults__ if key in options}
+    build = partial(training_step, partial(make, *sizes, **options), **of_step)
+    return Case(name, mesh, build, explicit)
+
+
+_REMAT = {"scan": True, "remat": "full"}
+_DOTS = {"scan": True, "remat": "dots"}
+_F32 = {"dtype": "float32"}
+_BF16 = {"dtype": "bfloat16"}
+
+DEVELOPMENT = [
+    # Layers, width, vocabulary, batch, length.
+    _case("llama", llama, 4, 1024, 32000, 8, 1024),
+    _case("llama-f32-bytes", llama, 3, 512, 256, 16, 1024, **_F32),
+    _case("llama-remat", llama, 4, 1024, 8192, 16, 2048, remat="full"),
+    _case("llama-wide-undonated", llama, 2, 4096, 32000, 1, 512, donate=False),
+    _case("llama-scan", llama, 12, 768, 50304, 8, 1024, scan=True),
+    _case("llama-scan-remat-wide", llama, 24, 2048, 32000, 2, 1024, **_REMAT),
+    _case("llama-scan-dots-vocabulary", llama, 16, 1024, 128256, 8, 1024, **_DOTS),
+    _case("llama-data8", llama, 4, 1024, 32000, 64, 1024, data=8),
+    _case("llama-data4-loose", llama, 12, 768, 8192, 32, 512, **_DOTS, data=4, constrained=False),
+    _case("llama-data8-by-hand", llama, 3, 2048, 32000, 32, 1024, data=8, by_hand=True),
+    _case("llama-fsdp8", llama, 4, 4096, 32000, 8, 1024, fsdp=8),
+    _case("llama-fsdp64-remat", llama, 32, 4096, 128256, 128, 2048, **_REMAT, fsdp=64),
+    _case("llama-fsdp16-f32-dots", llama, 16, 2048, 32000, 32, 1024, **_DOTS, **_F32, fsdp=16),
+    _case("llama-fsdp8-loose", llama, 12, 2048, 8192, 32, 512, **_REMAT, fsdp=8, constrained=False),
+    _case("llama-tensor4", llama, 4, 2048, 32000, 8, 1024, tensor=4),
+    _case("llama-tensor8-remat", llama, 32, 4096, 128256, 4, 2048, **_REMAT, tensor=8),
+    _case("llama-fsdp16-tensor4", llama, 32, 8192, 32000, 32, 2048, **_REMAT, fsdp=16, tensor=4),
+    _case("llama-data4-tensor2", llama, 3, 2048, 50304, 32, 1024, remat="dots", data=4, tensor=2),
+    _case("llama-explicit", llama, 16, 2048, 32000, 16, 1024, **_DOTS, fsdp=4, tensor=2,
+          explicit=True),
+    # Blocks in a stage, width, batch, side.
+    _case("resnet", convnet, 2, 64, 256, 224, optimiser="sgd"),
+    _case("resnet-f32-groups-remat", convnet, 2, 64, 128, 224, groups=32, remat=True, **_F32),
+    _case("vgg-f32-undonated", convnet, 1, 64, 64, 224, residual=False, donate=False, **_F32),
+    _case("resnet-data8", convnet, 2, 128, 1024, 224, data=8),
+    _case("vgg-data32-remat", convnet, 2, 64, 4096, 128, residual=False, remat=True, data=32),
+    _case("resnet-fsdp4-groups", convnet, 1, 512, 128, 128, groups=32, fsdp=4),
+    # Layers, width, vocabulary, batch, length.
+    _case("lstm", lstm, 2, 1024, 10000, 128, 256),
+    _case("lstm-remat-step", lstm, 2, 1024, 256, 256, 512, remat="step", **_BF16),
+    _case("lstm-remat-chunk", lstm, 2, 1024, 256, 128, 1024, remat="chunk"),
+    _case("lstm-remat-layer", lstm, 3, 512, 256, 128, 512, remat="layer", optimiser="sgd"),
+    _case("lstm-data8", lstm, 2, 2048, 32000, 512, 128, **_BF16, data=8),
+    _case("lstm-fsdp4-remat-chunk", lstm, 2, 4096, 1024, 256, 256, remat="chunk", fsdp=4),
+    _case("lstm-data2-by-hand", lstm, 1, 1024, 256, 256, 512, data=2, by_hand=True),
+]  # fmt: skip
+
+HELD_OUT = []
