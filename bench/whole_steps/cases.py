@@ -1,6 +1,6 @@
 """Whole training steps, to set our peak memory beside a compiler's.
 
-Tune against DEVELOPMENT alone. Most of HELD_OUT is other model code, in other libraries.
+Tune against DEVELOPMENT alone. HELD_OUT is other model code, in other libraries.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,10 @@ from jax.sharding import AbstractMesh, Mesh
 
 from bench.whole_steps.convnets import convnet
 from bench.whole_steps.decoders import llama
+from bench.whole_steps.in_equinox import convnext
+from bench.whole_steps.in_haiku import gru, mixer
+from bench.whole_steps.in_linen import gpt2, unet
+from bench.whole_steps.in_nnx import grouped, vit
 from bench.whole_steps.recurrent import lstm
 from bench.whole_steps.steps import Model, Step, training_step
 
@@ -35,6 +39,7 @@ def _case(name: str, make: Callable[..., Model], *sizes: int, **options: Any) ->
 
 _REMAT = {"scan": True, "remat": "full"}
 _DOTS = {"scan": True, "remat": "dots"}
+_STACK = {"scan": True, "remat": True}
 _F32 = {"dtype": "float32"}
 _BF16 = {"dtype": "bfloat16"}
 
@@ -77,4 +82,41 @@ DEVELOPMENT = [
     _case("lstm-data2-by-hand", lstm, 1, 1024, 256, 256, 512, data=2, by_hand=True),
 ]  # fmt: skip
 
-HELD_OUT = []
+HELD_OUT = [
+    # Layers, width, vocabulary, batch, length.
+    _case("gpt2", gpt2, 4, 768, 50257, 12, 1024, optimiser="clipped"),
+    _case("gpt2-f32-scan", gpt2, 12, 512, 8000, 16, 512, scan=True, **_F32),
+    _case("gpt2-accumulated", gpt2, 24, 1024, 50257, 32, 1024, **_STACK, microbatches=8),
+    _case("gpt2-data16", gpt2, 3, 1280, 50257, 128, 1024, optimiser="lion", data=16),
+    _case("gpt2-fsdp32", gpt2, 48, 1600, 50304, 256, 1024, **_STACK, optimiser="clipped", fsdp=32),
+    _case("gpt2-tensor2-remat", gpt2, 3, 2560, 50304, 4, 2048, remat=True, tensor=2),
+    _case("gpt2-data8-tensor8", gpt2, 12, 6144, 51200, 32, 1024, scan=True, data=8, tensor=8),
+    _case("gpt2-fsdp4-by-hand", gpt2, 3, 2048, 50304, 32, 512, fsdp=4, by_hand=True),
+    _case("grouped", grouped, 8, 1536, 49152, 2, 2048, optimiser="adafactor"),
+    _case("grouped-remat", grouped, 18, 2048, 65536, 2, 4096, remat=True, optimiser="lion"),
+    _case("grouped-fsdp8-accumulated", grouped, 28, 3072, 100352, 64, 2048, remat=True, fsdp=8,
+          microbatches=4),
+    _case("grouped-tensor4", grouped, 10, 4096, 64000, 4, 1024, optimiser="clipped", tensor=4),
+    _case("grouped-fsdp8-tensor2", grouped, 32, 5120, 152064, 16, 4096, remat=True, fsdp=8,
+          tensor=2, optimiser="adafactor"),
+    _case("gru", gru, 2, 1024, 20000, 96, 200, optimiser="clipped"),
+    _case("gru-accumulated", gru, 3, 768, 128, 512, 400, optimiser="momentum", microbatches=2),
+    _case("gru-data4", gru, 2, 1536, 16000, 512, 100, optimiser="lamb", data=4),
+    _case("gru-fsdp8", gru, 1, 4096, 8000, 512, 160, optimiser="adafactor", fsdp=8),
+    # Layers, levels or blocks in a stage, then width, batch, side.
+    _case("vit", vit, 4, 768, 256, 224, optimiser="lamb"),
+    _case("vit-f32-undonated", vit, 3, 1024, 32, 384, **_F32, donate=False),
+    _case("vit-data64", vit, 4, 1024, 8192, 224, optimiser="clipped", data=64),
+    _case("vit-data2-fsdp4", vit, 3, 1664, 512, 256, optimiser="lion", data=2, fsdp=4),
+    _case("vit-data4-explicit", vit, 3, 768, 512, 224, data=4, explicit=True),
+    _case("unet", unet, 3, 128, 64, 128),
+    _case("unet-f32-remat", unet, 2, 64, 32, 256, remat=True, **_F32, optimiser="lion"),
+    _case("unet-data8-accumulated", unet, 2, 192, 2048, 64, data=8, microbatches=2),
+    _case("unet-fsdp16-remat", unet, 3, 320, 512, 64, remat=True, optimiser="clipped", fsdp=16),
+    _case("convnext", convnext, 2, 96, 128, 224, optimiser="momentum"),
+    _case("convnext-data8-remat", convnext, 2, 128, 1024, 224, remat=True, data=8),
+    _case("convnext-data4-by-hand", convnext, 1, 192, 256, 256, data=4, by_hand=True),
+    _case("mixer", mixer, 4, 768, 128, 224, optimiser="momentum"),
+    _case("mixer-data2-tensor4", mixer, 3, 1280, 256, 256, optimiser="lamb", data=2, tensor=4),
+    _case("mixer-data8-explicit", mixer, 4, 1024, 1024, 224, data=8, explicit=True),
+]  # fmt: skip

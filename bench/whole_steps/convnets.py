@@ -1,6 +1,7 @@
 """A ResNet and a VGG in plain JAX. Batch norm keeps no running averages, which take kilobytes."""
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ def convnet(
     blocks = [
         {"first": _unit(3, a, b), "second": _unit(3, b, b)}
         | ({"skip": _unit(1, a, b)} if residual and a != b else {})
-        for a, b in zip(widths[:-1], widths[1:], strict=True)
+        for a, b in pairwise(widths)
     ]
     shapes = {"stem": _unit(7, 3, width), "blocks": blocks, "head": (widths[-1], 1000)}
     convolve = partial(_normed_convolution, groups)
