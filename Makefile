@@ -14,7 +14,7 @@ test: $(VENV)/.installed-test
 NEWEST ?= .venv-newest
 test-newest-jax: $(NEWEST)/bin/python
 	$< -m pip install --quiet --disable-pip-version-check --no-compile --upgrade \
-		jax jaxlib flax equinox pytest -e .
+		jax jaxlib flax equinox optax pytest -e .
 	$< -m pytest tests/trace
 
 $(NEWEST)/bin/python:

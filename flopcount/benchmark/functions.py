@@ -16,10 +16,10 @@ from flopcount.core.errors import InputError
 from flopcount.data.dataset import Dataset
 from flopcount.data.fitting import fit_images
 from flopcount.data.selection import first_batch
-from flopcount.targets.arguments import batch_in, is_key
 from flopcount.targets.capacity import require_room
 from flopcount.targets.loading import Function, materialise
 from flopcount.targets.user_code import running
+from flopcount.trace.arguments import batch_in, is_key
 
 _MOST_CHANNELS = 4
 

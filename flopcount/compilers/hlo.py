@@ -1,24 +1,14 @@
 """What one run of a compiled program launches, read from its HLO text."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from math import prod
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-_COMPUTATION = re.compile(r"(ENTRY )?%?([\w.\-]+) .*\{$")
-# A shape has spaces only after commas and comments, and an opcode never follows those.
-_INSTRUCTION = re.compile(r"\s+(?:ROOT )?%?([\w.\-]+) = (.*?[\]})]) ([a-z\-]+)\((.*)")
-_ARRAY = re.compile(r"\b(?:pred|[a-z]+(\d+)\w*)\[([\d,]*)\]")
-_CALLED = re.compile(r"\b(?:body|condition|calls|to_apply|\w+_computation)=%?([\w.\-]+)")
-_BRANCHES = re.compile(r"branch_computations=\{([^}]*)\}")
-_TRIPS = re.compile(r'"known_trip_count":\{"n":"(\d+)"')
+from flopcount.compilers.hlo_text import COLLECTIVES, Instruction, Module, parse
 
+_TRIPS = re.compile(r'"known_trip_count":\{"n":"(\d+)"')
 _BOOKKEEPING = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all")
-_COLLECTIVES = {
-    **{name: name for name in ("all-reduce", "all-gather", "reduce-scatter", "all-to-all")},
-    "collective-permute": "permute",
-}
 
 
 class CollectiveCalls(NamedTuple):
@@ -38,22 +28,15 @@ class Launches(NamedTuple):
         return self.kernels + self.library_calls + sum(each.calls for each in self.collectives)
 
 
-class _Instruction(NamedTuple):
-    name: str
-    shape: str
-    opcode: str
-    rest: str  # operands and attributes
-
-
 def read_launches(text: str) -> Launches:
-    computations, entry = _parse(text)
-    shapes = {each.name: each.shape for body in computations.values() for each in body}
+    module = parse(text)
+    sizes = {each.name: each.nbytes for body in module.computations.values() for each in body}
     runs: Counter[str] = Counter()
     collectives: Counter[tuple[str, int]] = Counter()
-    for instruction, times in _executed(computations, entry, 1):
+    for instruction, times in _executed(module, module.entry, 1):
         opcode = instruction.opcode.removesuffix("-start")
-        if opcode in _COLLECTIVES:
-            collectives[_COLLECTIVES[opcode], _moved_bytes(instruction, shapes)] += times
+        if opcode in COLLECTIVES:
+            collectives[COLLECTIVES[opcode], _moved_bytes(instruction, sizes)] += times
         else:
             runs[opcode] += times
     loops, library_calls = runs.pop("while", 0), runs.pop("custom-call", 0)
@@ -61,50 +44,27 @@ def read_launches(text: str) -> Launches:
     return Launches(runs.total(), library_calls, loops, tuple(sent))
 
 
-def _parse(text: str) -> tuple[dict[str, list[_Instruction]], str]:
-    computations = defaultdict(list)
-    current = entry = ""
-    for line in text.splitlines():
-        if instruction := _INSTRUCTION.match(line):
-            computations[current].append(_Instruction(*instruction.groups()))
-        elif header := _COMPUTATION.match(line):
-            current = header[2]
-            entry = current if header[1] else entry
-    return computations, entry
-
-
-def _executed(
-    computations: dict[str, list[_Instruction]], name: str, times: int
-) -> Iterator[tuple[_Instruction, int]]:
+def _executed(module: Module, name: str, times: int) -> Iterator[tuple[Instruction, int]]:
     """The instructions that do work, and loops, each with the times that it runs."""
-    for instruction in computations[name]:
-        opcode, rest = instruction.opcode, instruction.rest
+    for instruction in module.computations[name]:
+        opcode = instruction.opcode
         if opcode == "while":
             yield instruction, times
-            trips = int(known[1]) if (known := _TRIPS.search(rest)) else 1
-            for called in _CALLED.findall(rest):
-                yield from _executed(computations, called, times * trips)
+            trips = int(known[1]) if (known := _TRIPS.search(instruction.attributes)) else 1
+            for called in instruction.called("condition", "body"):
+                yield from _executed(module, called, times * trips)
         elif opcode in ("call", "async-start", "fusion-start", "conditional"):
-            listed = re.findall(r"[\w.\-]+", "".join(_BRANCHES.findall(rest)))
-            choices = listed or _CALLED.findall(rest)
-            paths = [list(_executed(computations, called, times)) for called in choices]
+            choices = instruction.branches or instruction.called("calls", "to_apply")
+            paths = [list(_executed(module, called, times)) for called in choices]
             yield from max(paths, key=len, default=[])
         elif opcode not in _BOOKKEEPING and not opcode.endswith(("-done", "-update")):
             yield instruction, times
 
 
-def _moved_bytes(instruction: _Instruction, shapes: dict[str, str]) -> int:
-    operands = re.findall(r"%([\w.\-]+)", instruction.rest.partition("), ")[0])
-    given = sum(_bytes(shapes[name]) for name in operands)
+def _moved_bytes(instruction: Instruction, sizes: Mapping[str, int]) -> int:
+    given = sum(sizes[name] for name in instruction.operands)
     if instruction.opcode == "all-gather":
-        return _bytes(instruction.shape)
+        return instruction.nbytes
     if instruction.opcode == "all-gather-start":  # whose result holds its operands too
-        return _bytes(instruction.shape) - given
+        return instruction.nbytes - given
     return given
-
-
-def _bytes(shape: str) -> int:
-    return sum(
-        prod(int(size) for size in sizes.split(",") if size) * int(bits or 8) // 8
-        for bits, sizes in _ARRAY.findall(shape)
-    )

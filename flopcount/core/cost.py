@@ -1,12 +1,15 @@
 """The cost table, which both counters fill and every prediction reads."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 from flopcount.core import cost_tree, units
+from flopcount.core.collective import Collective
+from flopcount.core.peak import Holding, Moment
 
 Phase = Literal["forward", "backward", "recompute", "other"]
 Kind = Literal[
@@ -46,6 +49,8 @@ class Op(NamedTuple):
     fused: bool = False  # runs inside another operation's kernel
     gemm: Gemm | None = None
     merged: Merged | None = None
+    collective: Collective | None = None  # one run of it, in a device's table
+    copies: int = 1  # devices that each do the same work, all of which ``repeat`` counts
     scope: tuple[str, ...] = ()
     phase: Phase = "forward"
     repeat: int = 1
@@ -74,8 +79,11 @@ class Cost:
     """What a computation costs. Counts are exact integers; a multiply-accumulate is 2 FLOPs.
 
     ``unknown`` lists operations that could not be counted and ``assumptions`` what had to be
-    supposed. Both are empty when the count is exact. The ``by_`` views add up to the whole in
-    every amount but memory, which belongs to the whole alone.
+    supposed. Both are empty when the count is exact. The ``by_`` views add up to the whole. Of
+    memory, each scope has its share of the peak, and the other views have none.
+
+    The amounts of a sharded computation are for the program as it is written, over all its
+    ``devices``, and ``per_device`` has those of one. Memory is always that of one device.
     """
 
     ops: tuple[Op, ...] = ()
@@ -83,6 +91,30 @@ class Cost:
     unknown: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     allocations: tuple[int, ...] = ()  # bytes of each block that a call allocates, if traced
+    memory: tuple[Holding, ...] = ()  # what is alive at the peak, the largest first
+    advice: tuple[str, ...] = ()
+    mesh: Mapping[str, int] = field(default_factory=dict, hash=False)  # empty on one device
+    shardings: Mapping[str, str] = field(default_factory=dict, hash=False)  # by argument
+    _timeline: tuple[Moment, ...] = ()
+    _device_ops: tuple[Op, ...] = ()
+
+    @property
+    def devices(self) -> int:
+        return prod(self.mesh.values())
+
+    @cached_property
+    def per_device(self) -> "Cost":
+        """What the busiest device does, work that others repeat included."""
+        return replace(self, ops=self._device_ops, mesh={}, _device_ops=()) if self.mesh else self
+
+    @cached_property
+    def collectives(self) -> tuple[Collective, ...]:
+        """Those that each device takes part in, be they written or added by the partitioner."""
+        counts: Counter[Collective] = Counter()
+        for op in self.per_device.ops:
+            if op.collective:
+                counts[replace(op.collective, scope="/".join(op.scope))] += op.repeat
+        return tuple(replace(each, count=count) for each, count in counts.items())
 
     @cached_property
     def matmul_flops(self) -> int:
@@ -106,8 +138,9 @@ class Cost:
 
     @cached_property
     def model_flops(self) -> int:
-        """``matmul_flops`` without recomputation: what MFU credits."""
-        return sum(op.matmul_flops * op.repeat for op in self.ops if op.phase != "recompute")
+        """``matmul_flops`` without recomputation or replicated work: what MFU credits."""
+        useful = (op for op in self.ops if op.phase != "recompute")
+        return sum(op.matmul_flops * op.repeat // op.copies for op in useful)
 
     @cached_property
     def matmul_dtype(self) -> str | None:
@@ -117,7 +150,11 @@ class Cost:
 
     def by_scope(self, depth: int | None = None) -> dict[str, "Cost"]:
         """Cost per layer, named ``outer/inner``; ``depth`` keeps only the outer levels."""
-        return self._grouped(lambda op: "/".join(op.scope[:depth]))
+        held = defaultdict(list)
+        for each in self.memory:
+            held["/".join(each.scope.split("/")[:depth])].append(each)
+        parts = self._grouped(lambda op: "/".join(op.scope[:depth]))
+        return {name: part._holding(held[name]) for name, part in parts.items()}
 
     def by_phase(self) -> dict[str, "Cost"]:
         return self._grouped(lambda op: op.phase)
@@ -129,10 +166,19 @@ class Cost:
         return self._grouped(lambda op: op.dtype)
 
     def _grouped(self, key: Callable[[Op], str]) -> dict[str, "Cost"]:
-        groups = defaultdict(list)
-        for op in self.ops:
-            groups[key(op)].append(op)
-        return {name: Cost(tuple(ops)) for name, ops in groups.items()}
+        groups: dict[str, tuple[list[Op], list[Op]]] = defaultdict(lambda: ([], []))
+        for table, ops in enumerate((self.ops, self._device_ops)):
+            for op in ops:
+                groups[key(op)][table].append(op)
+        return {
+            name: Cost(tuple(whole), mesh=self.mesh, _device_ops=tuple(own))
+            for name, (whole, own) in groups.items()
+            if whole  # a device also slices and pads, which the program as written doesn't
+        }
+
+    def _holding(self, memory: list[Holding]) -> "Cost":
+        peak = sum(each.bytes for each in memory)
+        return replace(self, peak_memory_bytes=peak, memory=tuple(memory)) if memory else self
 
     def tree(self, depth: int | None = None) -> str:
         """The layers drawn as a tree, which is what ``print`` shows, to ``depth`` levels."""
@@ -149,7 +195,15 @@ class Cost:
 
     def _notes(self) -> list[str]:
         memory = [f"Peak memory: {units.size(self.peak_memory_bytes)}"]
-        return [*(memory if self.peak_memory_bytes else ()), *self.unknown, *self.assumptions]
+        if self.mesh:
+            device = self.per_device
+            memory = [
+                f"Each of {self.devices:,} devices: {units.flops(device.flops)}, "
+                f"{units.size(device.collective_bytes)} sent, and peak memory of "
+                f"{units.size(self.peak_memory_bytes)}"
+            ]
+        caveats = (*self.unknown, *self.assumptions, *self.advice)
+        return [*(memory if self.peak_memory_bytes else ()), *caveats]
 
     def __str__(self) -> str:
         return self.tree()
@@ -160,5 +214,6 @@ class Cost:
     def __repr__(self) -> str:
         return (
             f"Cost(matmul_flops={self.matmul_flops:_}, flops={self.flops:_}, "
-            f"bytes={self.bytes:_}, peak_memory={units.size(self.peak_memory_bytes)})"
+            f"bytes={self.bytes:_}, peak_memory={units.size(self.peak_memory_bytes)}"
+            f"{f', devices={self.devices:_}' if self.mesh else ''})"
         )

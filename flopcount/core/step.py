@@ -1,26 +1,17 @@
 """What one device does and holds in one step: the only input to prediction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from flopcount.core.collective import Collective
 from flopcount.core.cost import Cost, Memory
 from flopcount.core.op_table import Array, ScalableOps
 
 Amount = float | Array
 """A number; or one for each of many layouts, so that a search prices them all at once."""
-
-
-@dataclass(frozen=True)
-class Collective:
-    kind: Literal["all-reduce", "all-gather", "reduce-scatter", "permute"]
-    axis: str  # of the mesh
-    bytes: Amount  # of the whole message, once it is gathered
-    count: Amount  # in a step
-    carries: Literal["weights", "gradients", "activations"]  # which decides what can hide it
 
 
 class Step(NamedTuple):

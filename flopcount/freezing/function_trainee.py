@@ -18,11 +18,11 @@ from flopcount.data.dataset import Split
 from flopcount.freezing.layered_loss import Children, LayeredLoss, children_of
 from flopcount.freezing.trainee import Counts
 from flopcount.networks.steps import Runnable
-from flopcount.targets.arguments import samples_in
 from flopcount.targets.capacity import require_room
 from flopcount.targets.loading import Function, load_function, materialise
 from flopcount.targets.programs import named, on_one_device
 from flopcount.targets.user_code import running
+from flopcount.trace.arguments import samples_in
 from flopcount.trace.counter import count_each, count_quietly
 from flopcount.trace.first_use import usage_of
 

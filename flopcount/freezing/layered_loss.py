@@ -13,7 +13,7 @@ from jax import Array
 from flopcount.core.errors import InputError
 from flopcount.networks.steps import Runnable
 from flopcount.networks.update import OPTIMIZERS
-from flopcount.targets.arguments import ARRAYS, NO_WEIGHTS, paths_in, weights_in
+from flopcount.trace.arguments import ARRAYS, NO_WEIGHTS, paths_in, weights_in
 
 _OPTIMIZER = OPTIMIZERS["sgd"]  # as in the FreezeOut paper
 

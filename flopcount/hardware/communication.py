@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flopcount.core.step import Amount, Collective, Step
+from flopcount.core.collective import Collective
+from flopcount.core.step import Amount, Step
 from flopcount.hardware.device import Device
 
 _SMALLEST_SLICE = 64
@@ -35,7 +36,7 @@ def traffics_of(step: Step, device: Device) -> Traffics:
         per_host = np.where(replica >= _SMALLEST_SLICE, np.minimum(replica, per_host), per_host)
     totals = dict.fromkeys(Traffics._fields, Traffic())
     for each in step.collectives:
-        sent = _traffic(each, step.mesh[each.axis], per_host / _stride(step, each.axis))
+        sent = _traffic(each, each.group_size, per_host / _stride(step, each.axes[0]))
         totals[each.carries] = Traffic(*map(np.add, totals[each.carries], sent))
     return Traffics(**totals)
 

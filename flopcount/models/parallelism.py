@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flopcount.core.collective import Collective
 from flopcount.core.cost import Memory
 from flopcount.core.precisions import PRECISIONS
-from flopcount.core.step import Collective, Step
+from flopcount.core.step import Step
 from flopcount.core.workload import Workload
 from flopcount.models.arithmetic.layer_cost import LayerCost
 from flopcount.models.layouts import Layouts
@@ -74,7 +75,7 @@ def _context(step: Step, model: Seams, layout: Layouts) -> Step:
     rounds = 1 + 2 * model.workload.training + (model.workload.remat != "none")
     size = model.keys_and_values / model.blocks * layout.micro_batch / layout.tp
     count = rounds * layout.micro_batches * model.blocks / layout.pp
-    ring = Collective("all-gather", "cp", size, count, "activations")
+    ring = Collective("all-gather", ("cp",), layout.cp, size, count, "activations")
     smaller = step.batched(step.samples / layout.cp)
     return _with(smaller, ring, _summed_gradients("cp", model, layout))
 
@@ -90,7 +91,7 @@ def _tensor(step: Step, model: Seams, layout: Layouts) -> Step:
         handled_bytes=step.handled_bytes * share,
     )
     size = model.stream * step.samples
-    return _with(smaller, Collective("all-reduce", "tp", size, count, "activations"))
+    return _with(smaller, Collective("all-reduce", ("tp",), layout.tp, size, count, "activations"))
 
 
 def _pipeline(step: Step, model: Seams, layout: Layouts) -> Step:
@@ -107,7 +108,7 @@ def _pipeline(step: Step, model: Seams, layout: Layouts) -> Step:
         chunks=np.maximum(model.blocks / stages, 1),
     )
     size, count = model.stream * step.samples / layout.tp, layout.micro_batches * model.passes
-    return _with(smaller, Collective("permute", "pp", size, count, "activations"))
+    return _with(smaller, Collective("permute", ("pp",), layout.pp, size, count, "activations"))
 
 
 def _fully_sharded(step: Step, model: Seams, layout: Layouts) -> Step:
@@ -119,8 +120,15 @@ def _fully_sharded(step: Step, model: Seams, layout: Layouts) -> Step:
     layers = layout.micro_batches * model.layers / layout.pp
     return _with(
         step._replace(moments=held.scaled(share, *_STATE), update_share=step.update_share * share),
-        Collective("all-gather", "fsdp", size, layers * model.passes, "weights"),
-        Collective("reduce-scatter", "fsdp", size, layers * model.workload.training, "weights"),
+        Collective("all-gather", ("fsdp",), layout.fsdp, size, layers * model.passes, "weights"),
+        Collective(
+            "reduce-scatter",
+            ("fsdp",),
+            layout.fsdp,
+            size,
+            layers * model.workload.training,
+            "weights",
+        ),
     )
 
 
@@ -133,7 +141,9 @@ def _replicated(step: Step, model: Seams, layout: Layouts) -> Step:
 
 def _summed_gradients(axis: str, model: Seams, layout: Layouts) -> Collective:
     shard = model.weights / (layout.tp * layout.pp * layout.fsdp)
-    return Collective("all-reduce", axis, shard, model.workload.training, "gradients")
+    return Collective(
+        "all-reduce", (axis,), layout.mesh[axis], shard, model.workload.training, "gradients"
+    )
 
 
 def _with(step: Step, *collectives: Collective) -> Step:

@@ -89,7 +89,7 @@ class FunctionTarget:
     def of(cls, source: str | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
         import jax
 
-        from flopcount.targets.arguments import samples_in, weights_in
+        from flopcount.trace.arguments import samples_in, weights_in
 
         args, cost, warnings = traced(source, arg_specs)
         leaves = jax.tree.leaves(args)

@@ -19,6 +19,10 @@ def nbytes(aval: Aval) -> int:
     return -(-elements(aval) * _bits(getattr(aval, "dtype", None)) // 8)
 
 
+def on_host(aval: Aval) -> bool:
+    return getattr(aval, "memory_space", None) is jax.memory.Space.Host
+
+
 def is_complex(aval: Aval) -> bool:
     return dtype_name(aval).startswith("complex")
 

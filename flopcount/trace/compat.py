@@ -35,6 +35,38 @@ def callee(eqn: Equation) -> Jaxpr:
     return next(eqn.params[name] for name in _CALLEE_PARAMS if name in eqn.params)
 
 
+def is_jaxpr(value: Any) -> bool:
+    return isinstance(value, core.Jaxpr | core.ClosedJaxpr)
+
+
+def bodies(eqn: Equation) -> Iterator[Jaxpr]:
+    for value in eqn.params.values():
+        yield from filter(is_jaxpr, value if isinstance(value, tuple) else (value,))
+
+
+def with_equations(jaxpr: Jaxpr, eqns: Sequence[Equation]) -> Jaxpr:
+    """It keeps only those of its effects that the new equations may still have."""
+    bare = opened(jaxpr)
+    effects = bare.effects if any(eqn.effects for eqn in eqns) else frozenset()
+    changed = bare.replace(eqns=eqns, effects=effects)
+    return changed if bare is jaxpr else jaxpr.replace(jaxpr=changed)
+
+
+def effects_of(eqn: Equation) -> Any:
+    """Its own, unless its bodies have lost all theirs."""
+    inside = list(bodies(eqn))
+    return eqn.effects if not inside or any(body.effects for body in inside) else frozenset()
+
+
+def as_plain_call(eqn: Equation, body: Jaxpr) -> Equation:
+    return eqn.replace(primitive=core.primitives.closed_call_p, params={"call_jaxpr": body})
+
+
+def evaluated(jaxpr: Jaxpr, held: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+    """Its results, with other values for those that it holds."""
+    return list(core.jaxpr_as_fun(core.ClosedJaxpr(opened(jaxpr), held))(*given))
+
+
 def scan_split(eqn: Equation) -> tuple[int, int]:
     """How many of a scan's inputs are constants, and how many after those are carried."""
     if "num_consts" in eqn.params:

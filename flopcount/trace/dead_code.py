@@ -18,7 +18,7 @@ def prune(graph: Graph, wanted: Sequence[bool] | None = None) -> None:
             if value.users or value.returned:
                 break
         else:
-            if not compat.has_effects(node.eqn):
+            if not (node.eqn and compat.has_effects(node.eqn)):
                 continue
         if node.rule is None:
             _narrow(node)

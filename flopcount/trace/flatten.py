@@ -7,9 +7,9 @@ import numpy as np
 from jax.extend.core import Literal
 
 from flopcount.trace import compat
-from flopcount.trace.arrays import Aval, nbytes
+from flopcount.trace.arrays import Aval, nbytes, on_host
 from flopcount.trace.graph import Graph, Node, Value
-from flopcount.trace.registry import BUILT_IN, USERS, Fusion, Rule
+from flopcount.trace.registry import BUILT_IN, USERS, Fusion, Rule, Work
 from flopcount.trace.scopes import Place, Scopes
 
 CALLS = frozenset(
@@ -20,6 +20,7 @@ CALLS = frozenset(
 
 # Inlining every use of a large function would take exponential time where such calls nest.
 _MOST_NODES_INLINED_AGAIN = 2_000
+_TRANSFER = Rule(lambda op: Work(), "movement", Fusion.KERNEL)  # to or from the host
 
 
 def own_name(eqn: compat.Equation) -> str | None:
@@ -31,15 +32,24 @@ def own_name(eqn: compat.Equation) -> str | None:
     return target
 
 
+def rule_for(eqn: compat.Equation) -> Rule | None:
+    name = eqn.primitive.name
+    if USERS and (users := USERS.get(own_name(eqn) or name) or USERS.get(name)):
+        return users
+    if name == "device_put" and len({on_host(var.aval) for var in (*eqn.invars, *eqn.outvars)}) > 1:
+        return _TRANSFER
+    return BUILT_IN.get(name)
+
+
 class Flattener:
     def __init__(self, scopes: Scopes) -> None:
         self._scopes = scopes
         self._inlined_nodes: dict[compat.Jaxpr, int] = {}
-        self._sizes: dict[Aval, int] = {}
+        self._sizes: dict[Aval, tuple[int, bool]] = {}
 
     def flatten(self, jaxpr: compat.Jaxpr, backward: bool = False) -> Graph:
         """``backward`` says whether the jaxpr is the body of an equation in a backward pass."""
-        inputs = [Value(nbytes(var.aval)) for var in compat.variables(jaxpr)[1]]
+        inputs = [self._value(var.aval) for var in compat.variables(jaxpr)[1]]
         self._graph = Graph([], inputs, [], [], set())
         self._backward = backward
         self._callers: tuple[compat.Equation, ...] = ()
@@ -74,9 +84,7 @@ class Flattener:
         return self._held[id(array)]
 
     def _equation(self, eqn: compat.Equation, inputs: list[Value], outer: Place) -> list[Value]:
-        name = eqn.primitive.name
-        rule = USERS and (USERS.get(own_name(eqn) or name) or USERS.get(name))
-        rule = rule or BUILT_IN.get(name)
+        name, rule = eqn.primitive.name, rule_for(eqn)
         if rule and _is_view(rule, eqn, inputs):
             return inputs or [Value(0) for _ in eqn.outvars]
         place = self._scopes.place(eqn, outer, self._backward)
@@ -91,14 +99,15 @@ class Flattener:
     def _node(
         self, eqn: compat.Equation, rule: Rule | None, inputs: list[Value], place: Place
     ) -> list[Value]:
-        node = Node(eqn, self._callers, rule, inputs, *place)
-        for var in eqn.outvars:
-            size = self._sizes.get(var.aval)
-            if size is None:
-                size = self._sizes[var.aval] = nbytes(var.aval)
-            node.outputs.append(Value(size, node))
+        node = Node(eqn.primitive.name, eqn, self._callers, rule, inputs, *place)
+        node.outputs = [self._value(var.aval, node) for var in eqn.outvars]
         self._graph.nodes.append(node)
         return node.outputs
+
+    def _value(self, aval: Aval, producer: Node | None = None) -> Value:
+        if (known := self._sizes.get(aval)) is None:
+            known = self._sizes[aval] = nbytes(aval), on_host(aval)
+        return Value(known[0], producer, on_host=known[1])
 
     def _call(self, eqn: compat.Equation, inputs: list[Value], place: Place) -> list[Value] | None:
         body, args = called(eqn, inputs)

@@ -1,14 +1,18 @@
 """A jaxpr with its calls inlined, in the form that the analyses annotate one after another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flopcount.core.cost import Op, Phase
 from flopcount.trace.compat import Equation
 from flopcount.trace.registry import Fusion, Rule, Work
 
+if TYPE_CHECKING:
+    from flopcount.trace.memory.liveness import Lifetimes
+
 Scope = tuple[str, ...]
+_NO_AXES: frozenset[Any] = frozenset()
 
 
 class Weight(NamedTuple):
@@ -21,7 +25,10 @@ class Weight(NamedTuple):
 class Value:
     """An array in memory. Views of it, such as reshapes, are the same Value."""
 
-    __slots__ = ("constant", "nbytes", "overwrites", "producer", "returned", "users", "weight")
+    __slots__ = (
+        "constant", "nbytes", "on_host", "overwrites", "producer", "returned", "users", "varies",
+        "weight",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -29,14 +36,21 @@ class Value:
         producer: "Node | None" = None,
         constant: int | None = None,
         weight: Weight | None = None,
+        on_host: bool = False,
     ) -> None:
         self.nbytes = nbytes
+        self.on_host = on_host
         self.producer = producer
         self.constant = constant  # if it is an integer that is known before the program runs
         self.weight = weight
         self.users: list[Node] = []  # those that are live, last first
         self.returned = False
         self.overwrites: Value | None = None  # the operand whose buffer it takes
+        self.varies = _NO_AXES  # those of a shard_map along which it differs
+
+    @property
+    def held_bytes(self) -> int:
+        return 0 if self.on_host else self.nbytes
 
 
 class Body(NamedTuple):
@@ -44,20 +58,27 @@ class Body(NamedTuple):
 
     ops: Sequence[Op] = ()
     working_bytes: int = 0  # held while it runs, besides its inputs and results
-    weights: Sequence[Weight | None] = ()  # of its results
+    graphs: Sequence["Graph"] = ()  # the main one first; a kernel shows none
     names_layers: bool = False  # whether its scopes already hold the layers of its weights
+    runs: int = 1  # of its main graph: a loop's trips, or a shard_map's devices
+
+    @property
+    def differentiates(self) -> bool:
+        """Whether it holds a backward pass of its own."""
+        return any(op.phase == "backward" for op in reversed(self.ops))
 
 
 class Node:
-    """One equation."""
+    """One equation, or one instruction that the partitioner made of it."""
 
     __slots__ = (
-        "body", "callers", "eqn", "fusion", "hosts", "inputs", "layer", "name", "outputs", "phase",
-        "reads", "rule", "scope", "work",
+        "body", "callers", "copies", "eqn", "fusion", "hosts", "inputs", "layer", "name", "outputs",
+        "phase", "reads", "rule", "scope", "work",
     )  # fmt: skip
 
     def __init__(
         self,
+        name: str,
         eqn: Equation,
         callers: tuple[Equation, ...],
         rule: Rule | None,
@@ -67,7 +88,7 @@ class Node:
     ) -> None:
         self.eqn = eqn
         self.callers = callers  # the calls that were inlined around it, outermost first
-        self.name: str = eqn.primitive.name
+        self.name = name
         self.rule = rule
         self.fusion = rule.fusion if rule else Fusion.KERNEL
         self.inputs = inputs
@@ -79,12 +100,29 @@ class Node:
         self.body: Body | None = None
         self.hosts: Sequence[Node] = ()  # the kernels that it runs inside, if it is fused
         self.reads: dict[Value, int] = {}  # the bytes that its kernel reads, if it is not
+        self.copies = 1  # devices of a shard_map that do the same work
+
+    def inner_inputs(self) -> dict[Value, Value]:
+        """What its inputs are in its body. A branch's index and a test's constants come first."""
+        inside = self.body.graphs[0].inputs if self.body and self.body.graphs else []
+        return dict(zip(reversed(self.inputs), reversed(inside), strict=False))
+
+    def inner_outputs(self) -> dict[Value, Value]:
+        inside = self.body.graphs[0].outputs if self.body and self.body.graphs else []
+        return dict(zip(self.outputs, inside, strict=False))
 
 
-@dataclass
+@dataclass(eq=False)
 class Graph:
     nodes: list[Node]
     inputs: list[Value]
     constants: list[Value]
     outputs: list[Value]
     donated: set[Value]
+    carried: list[tuple[Value, Value]] = field(default_factory=list)  # into a trip, and out of it
+    lifetimes: "Lifetimes" = field(init=False)
+
+    def carry(self, inputs: Sequence[Value]) -> None:
+        """Make it a loop's body, whose first results are these inputs of its next trip."""
+        self.carried = list(zip(inputs, self.outputs, strict=False))
+        self.donated = set(inputs)

@@ -32,8 +32,8 @@ def follow_weights(node: Node) -> None:
         most = max(weight.peers for weight in weights)
         node.layer = _common([weight.layer for weight in weights if weight.peers == most])
     if node.body:
-        for value, weight in zip(node.outputs, node.body.weights, strict=False):
-            value.weight = weight
+        for value, inner in node.inner_outputs().items():
+            value.weight = inner.weight
     elif node.layer and _reads_only_weights(node, weights[0].peers):
         for value in node.outputs:
             value.weight = Weight(node.layer, weights[0].peers)

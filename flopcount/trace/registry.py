@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
+from flopcount.core.collective import Collective
 from flopcount.core.cost import Gemm, Kind
 from flopcount.core.errors import InputError
 from flopcount.core.names import suggestion
@@ -31,6 +32,7 @@ class Work(NamedTuple):
     dtype: str | None = None  # that of the result, unless given
     scratch_bytes: int = 0  # held while it runs
     recomputed: "Work | None" = None  # forward work that a backward kernel repeats besides
+    collective: Collective | None = None
 
 
 class Fusion(Enum):

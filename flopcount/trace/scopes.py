@@ -10,8 +10,11 @@ from flopcount.trace.graph import Graph, Node, Scope
 _RECOMPUTATION = "rematted_computation"
 _PHASE_OF_TRANSFORM: dict[str, Phase] = {"jvp": "forward", "transpose": "backward"}
 _PRECEDENCE = {None: 0, "other": 1, "forward": 2, "backward": 3, "recompute": 4}
+TAG = "flopcount_equation_"  # see sharded/tags.py
 # JAX's own scopes: those of checkpoints and kernels, and the subscripts of each einsum.
-_NOT_A_LAYER = re.compile(rf"{_RECOMPUTATION}|checkpoint|shard_map|[\w.,\s]*(->|,)[\w.,\s]*")
+_NOT_A_LAYER = re.compile(
+    rf"{_RECOMPUTATION}|{TAG}\d+|checkpoint|shard_map|[\w.,\s]*(->|,)[\w.,\s]*"
+)
 _EQUINOX_CLASS = "eqx."
 
 
@@ -86,15 +89,16 @@ def settle_phases(graph: Graph) -> None:
             undecided.append(node)
             if any(value.producer in after_backward for value in node.inputs):
                 node.phase = "other"
-        if node.phase in ("backward", "other") or differentiates(node):
+        if node.phase in ("backward", "other") or _differentiates(node):
             after_backward.add(node)
     for node in reversed(undecided):
         if node.phase is None:
             users = [user for value in node.outputs for user in value.users]
-            serves_other = all(user.phase == "other" and not differentiates(user) for user in users)
+            serves_other = all(
+                user.phase == "other" and not _differentiates(user) for user in users
+            )
             node.phase = "other" if users and serves_other else "forward"
 
 
-def differentiates(node: Node) -> bool:
-    """Whether a loop or a call holds a backward pass of its own."""
-    return node.body is not None and any(op.phase == "backward" for op in reversed(node.body.ops))
+def _differentiates(node: Node) -> bool:
+    return node.body is not None and node.body.differentiates

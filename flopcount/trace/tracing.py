@@ -10,7 +10,9 @@ from jax.tree_util import GetAttrKey
 
 from flopcount.core.errors import InputError
 from flopcount.trace import compat
+from flopcount.trace.arguments import weights_in
 from flopcount.trace.graph import Graph
+from flopcount.trace.meshes import mesh_of_arguments, within_mesh
 from flopcount.trace.walker import Walker
 from flopcount.trace.weights import Leaf, captured, label, name_weights, parameter_names
 
@@ -31,15 +33,21 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
     """
     owners = ["self", *parameter_names(fn, len(args))]
     with_paths, tree = jax.tree.flatten_with_path((fn, *args))
-    leaves = [Leaf(owners[path[0].idx], path[1:], leaf) for path, leaf in with_paths]
+    own = len(jax.tree.leaves(fn))  # if it is a module
+    weights = {*range(own), *(own + at for at in weights_in(args))}
+    leaves = [
+        Leaf(owners[path[0].idx], path[1:], leaf, at in weights)
+        for at, (path, leaf) in enumerate(with_paths)
+    ]
     arrays = [at for at, leaf in enumerate(leaves) if _is_array(leaf.array)]
     numbers = [at for at, leaf in enumerate(leaves) if _is_loose_number(leaf)]
     for at in arrays:
         _check_shape(leaves[at])
-    if numbers:
-        with suppress(Exception):  # a fault of any other kind comes again below
-            return _trace(fn, tree, leaves, sorted(arrays + numbers))
-    return _trace(fn, tree, leaves, arrays)
+    with within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)):
+        if numbers:
+            with suppress(Exception):  # a fault of any other kind comes again below
+                return _trace(fn, tree, leaves, sorted(arrays + numbers))
+        return _trace(fn, tree, leaves, arrays)
 
 
 def _trace(fn: Callable[..., Any], tree: Any, leaves: list[Leaf], traced: list[int]) -> Traced:
@@ -82,8 +90,9 @@ def _is_loose_number(leaf: Leaf) -> bool:
 
 def _check_shape(leaf: Leaf) -> None:
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in leaf.array.shape):
-        name = leaf.owner + jax.tree_util.keystr(leaf.path)
-        raise InputError(f"{name} has the shape {leaf.array.shape}; a count needs definite sizes")
+        raise InputError(
+            f"{leaf.name} has the shape {leaf.array.shape}; a count needs definite sizes"
+        )
 
 
 class Labelled(NamedTuple):
@@ -93,10 +102,12 @@ class Labelled(NamedTuple):
     arrays: list[Any] | None  # one for each input, unless JAX split some into several
 
 
-def labelled_graph(
-    fn: Callable[..., Any], args: Sequence[Any], while_trips: int | None = None
-) -> Labelled:
-    jaxpr, inputs, held = trace(fn, args)
+def labelled_graph(fn: Callable[..., Any], args: Sequence[Any]) -> Labelled:
+    return labelled(trace(fn, args))
+
+
+def labelled(traced: Traced, while_trips: int | None = None) -> Labelled:
+    jaxpr, inputs, held = traced
     names = name_weights([*inputs, *held])
     walker = Walker(while_trips, keep_class_names=not any(names))
     graph = walker.flattener.flatten(jaxpr)

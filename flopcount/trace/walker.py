@@ -3,25 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from flopcount.core.cost import Op
-from flopcount.trace import compat, layers, rules  # noqa: F401 (rules register themselves)
-from flopcount.trace.arrays import dtype_name
+from flopcount.trace import compat, layers, replication, rules  # noqa: F401 (rules register themselves)
 from flopcount.trace.caveats import Caveats
 from flopcount.trace.constants import known
 from flopcount.trace.control import BODIES
 from flopcount.trace.dead_code import prune
 from flopcount.trace.flatten import Flattener, own_name
-from flopcount.trace.fusion import fuse, traffic
 from flopcount.trace.graph import Body, Graph, Node, Value
-from flopcount.trace.liveness import working_bytes
-from flopcount.trace.merging import merged
-from flopcount.trace.registry import Operation, Work
+from flopcount.trace.registry import Operation
 from flopcount.trace.rules.convolution import CONVOLUTION, Convolutions
 from flopcount.trace.rules.unknowable import UNKNOWABLE
-from flopcount.trace.scopes import Scopes, differentiates, nested_phase, settle_phases
-
-_BACKWARD = ("backward", "recompute")
-_NO_WORK = Work()
+from flopcount.trace.scopes import Scopes, settle_phases
+from flopcount.trace.sites import BACKWARD
+from flopcount.trace.table import tabulate
 
 
 class Context(NamedTuple):
@@ -29,6 +23,7 @@ class Context(NamedTuple):
 
     backward: bool = False
     axis_sizes: tuple[tuple[Any, int], ...] = ()
+    manual: tuple[tuple[Any, int], ...] = ()  # those of them that it sees one shard of
 
 
 class Walker:
@@ -49,45 +44,49 @@ class Walker:
     ) -> Body:
         """The cost of one run of a body. The inputs in ``carry`` change from run to run."""
         carried = range(len(args))[carry]
-        facts = tuple(
-            (None if index in carried else known(arg), arg.weight) for index, arg in enumerate(args)
-        )
-        key = (jaxpr, facts, context, carried, wanted)
-        if key not in self._walked:
-            graph = self.flattener.flatten(jaxpr, context.backward)
-            for value, fact in zip(graph.inputs, facts, strict=False):
-                value.constant, value.weight = fact
-            graph.donated = set(graph.inputs[carry])
-            self._walked[key] = self.price(graph, context, nested=True, wanted=wanted)
-        return self._walked[key]
+        facts = [
+            (None if index in carried else known(arg), arg.weight, arg.varies)
+            for index, arg in enumerate(args)
+        ]
+        while True:  # until the carry varies along no more axes than it was taken to
+            key = (jaxpr, tuple(facts), context, carried, wanted)
+            if key not in self._walked:
+                graph = self.flattener.flatten(jaxpr, context.backward)
+                for value, fact in zip(graph.inputs, facts, strict=False):
+                    value.constant, value.weight, value.varies = fact
+                graph.carry(graph.inputs[carry])
+                self._walked[key] = self.price(graph, context, nested=True, wanted=wanted)
+            body = self._walked[key]
+            for at, (before, after) in zip(carried, body.graphs[0].carried, strict=True):
+                facts[at] = (*facts[at][:2], before.varies | after.varies)
+            if tuple(facts) == key[1]:
+                return body
 
     def price(
         self, graph: Graph, context: Context, nested: bool, wanted: Sequence[bool] | None = None
     ) -> Body:
         if not context.backward:
             for node in graph.nodes:  # the dead ones too: their gradients may live
-                if node.name == CONVOLUTION and node.phase not in _BACKWARD:
+                if node.name == CONVOLUTION and node.phase not in BACKWARD:
                     self._convolutions.note_forward(node.eqn)
         prune(graph, wanted)
         has_weights = any(value.weight for value in (*graph.inputs, *graph.constants))
-        axis_sizes = dict(context.axis_sizes)
+        axis_sizes, manual = dict(context.axis_sizes), dict(context.manual)
         for node in graph.nodes:
+            if manual:
+                node.copies = replication.copies(node, manual)
             self._count(node, context, axis_sizes)
+            if manual:
+                replication.follow_variation(node, manual)
             if has_weights:
                 layers.follow_weights(node)
         settle_phases(graph)
         layers.name_layers(graph, has_weights, nested, context.backward)
-        fuse(graph, nested)
-        own = {node: _own_ops(node) for node in graph.nodes}
-        for node, merger in merged({n: ops[0] for n, ops in own.items() if not n.hosts}).items():
-            own[node][0] = own[node][0]._replace(merged=merger)
-        ops = [op for n in graph.nodes for op in (_lifted(n, n.body) if n.body else own[n])]
-        weights = [value.weight for value in graph.outputs]
-        return Body(ops, working_bytes(graph), weights, has_weights)
+        return tabulate(graph, nested, has_weights)
 
     def _count(self, node: Node, context: Context, axis_sizes: Mapping[Any, int]) -> None:
         eqn = node.eqn
-        backward = context.backward or node.phase in _BACKWARD
+        backward = context.backward or node.phase in BACKWARD
         if node.rule:
             params = eqn.params
             if node.name == CONVOLUTION:
@@ -105,45 +104,3 @@ class Walker:
             )
             target = own_name(eqn)
             self.caveats.leave_out(node, f"{node.name} {target}" if target else node.name, reason)
-
-
-def _own_ops(node: Node) -> list[Op]:
-    work, eqn = node.work or _NO_WORK, node.eqn
-    kind = node.rule.kind if node.rule else "other"
-    if kind == "other" and work.matmul_flops:  # by a user's rule
-        kind, arrays = "matmul", eqn.invars or eqn.outvars
-    else:
-        arrays = eqn.outvars or eqn.invars
-    op = Op(
-        node.name,
-        kind,
-        work.dtype or dtype_name(arrays[0].aval if arrays else None),
-        work.matmul_flops,
-        work.flops,
-        work.transcendentals,
-        *traffic(node),
-        work.collective_bytes,
-        bool(node.hosts),
-        work.gemm,
-        scope=layers.full_scope(node),
-        phase=node.phase or "forward",
-    )
-    if not (again := work.recomputed):
-        return [op]
-    amounts = (again.matmul_flops, again.flops, again.transcendentals)
-    inside = Op(*op[:3], *amounts, fused=True, gemm=again.gemm, scope=op.scope, phase="recompute")
-    return [op, inside]
-
-
-def _lifted(node: Node, body: Body) -> list[Op]:
-    """A body's operations, placed under the scope and phase of its equation."""
-    scope = node.scope if body.names_layers else layers.full_scope(node)
-    transformed = node.phase in _BACKWARD or (node.phase == "other" and not differentiates(node))
-    repeats: dict[tuple[Any, ...], int] = {}
-    for op in body.ops:
-        phase = op.phase
-        if transformed:
-            phase = nested_phase(node.phase, None if phase == "forward" else phase) or phase
-        key = (*op[:-3], scope + op.scope, phase)
-        repeats[key] = repeats.get(key, 0) + op.repeat
-    return [Op._make((*key, repeat)) for key, repeat in repeats.items() if repeat]

@@ -23,6 +23,11 @@ class Leaf(NamedTuple):
     owner: str  # the argument or variable that it came in
     path: tuple[Any, ...]
     array: Any
+    is_weight: bool = False  # going by its place among the arguments
+
+    @property
+    def name(self) -> str:
+        return self.owner + jax.tree_util.keystr(self.path)
 
 
 class Named(NamedTuple):

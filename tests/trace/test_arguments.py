@@ -2,7 +2,7 @@ import jax
 import optax
 import pytest
 
-from flopcount.targets.arguments import batch_in, weights_in
+from flopcount.trace.arguments import batch_in, weights_in
 
 
 def array(*shape, dtype="float32"):

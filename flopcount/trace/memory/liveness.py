@@ -8,6 +8,7 @@ that nothing reads again. What is fused is never stored.
 from bisect import bisect_left, insort
 from collections import defaultdict
 from itertools import accumulate
+from typing import NamedTuple
 
 from flopcount.trace.graph import Graph, Node, Value
 from flopcount.trace.registry import Fusion
@@ -17,27 +18,48 @@ _LEAST_SHARE = 4  # large temporaries have first pick, so none borrows a buffer 
 _LONGEST_SEARCH = 32
 
 
-def working_bytes(graph: Graph) -> int:
-    """The most that is held at once, besides the inputs."""
+class Span(NamedTuple):
+    """The kernels, counted from 0, through which some memory is held."""
+
+    start: int
+    end: int
+    nbytes: int
+    node: Node
+    value: Value | None  # or else it is what the node needs while it runs
+
+
+class Lifetimes(NamedTuple):
+    kernels: list[Node]  # in the order in which they run
+    spans: list[Span]
+    peak: int  # the kernel at which the most is held
+    working_bytes: int  # that most, besides the inputs
+
+
+def lay_out(graph: Graph) -> Lifetimes:
     kernels = [node for node in graph.nodes if not node.hosts]
     last_read = {value: time for time, node in enumerate(kernels) for value in node.reads}
-    results = _Results(graph, kernels, last_read)
-    changes = [0] * (len(kernels) + 1)
+    results, last = _Results(graph, kernels, last_read), len(kernels) - 1
+    spans = [Span(0, last, value.nbytes, node, value) for node, value in results.own]
     for time, node in enumerate(kernels):
         scratch = node.body.working_bytes if node.body else node.work and node.work.scratch_bytes
-        spans = [(scratch, time)] if scratch else []
+        if scratch:
+            spans.append(Span(time, time, scratch, node, None))
         for value in node.outputs:
+            if value.on_host:
+                continue
             if not value.returned:
                 end = last_read.get(value, time)
                 end -= end > time and _overwritten_by(kernels[end], value)
                 if not results.lend(value.nbytes, time, end):
-                    spans.append((value.nbytes, end))
+                    spans.append(Span(time, end, value.nbytes, node, value))
             elif value in results.early:
-                spans.append((value.nbytes, len(kernels) - 1))
-        for size, end in spans:
-            changes[time] += size
-            changes[end + 1] -= size
-    return results.nbytes + max(accumulate(changes))
+                spans.append(Span(time, last, value.nbytes, node, value))
+    changes = [0] * (len(kernels) + 1)
+    for span in spans:
+        changes[span.start] += span.nbytes
+        changes[span.end + 1] -= span.nbytes
+    held = list(accumulate(changes))
+    return Lifetimes(kernels, spans, held.index(max(held)), max(held))
 
 
 def _overwritten_by(reader: Node, value: Value) -> bool:
@@ -55,7 +77,7 @@ class _Results:
     """The buffers of a graph's results."""
 
     def __init__(self, graph: Graph, kernels: list[Node], last_read: dict[Value, int]) -> None:
-        self.nbytes = 0
+        self.own: list[tuple[Node, Value]] = []
         self.early: set[Value] = set()  # made while the input that it replaces is still needed
         self._idle: dict[int, list[tuple[int, int]]] = defaultdict(list)  # (written at, free from)
         donated: dict[int, list[int]] = defaultdict(list)
@@ -64,10 +86,10 @@ class _Results:
                 insort(donated[value.nbytes], last_read.get(value, 0))
         for time, node in enumerate(kernels):
             for value in node.outputs:
-                if not value.returned:
+                if not value.returned or value.on_host:
                     continue
                 if not (deaths := donated.get(value.nbytes)):
-                    self.nbytes += value.nbytes
+                    self.own.append((node, value))
                     self._idle[value.nbytes].append((time, 0))
                 elif deaths[0] <= time:
                     deaths.pop(0)

@@ -1,0 +1,78 @@
+"""Asking XLA's partitioner for the program that each device of a mesh runs.
+
+The CPU backend has the same partitioner as the others. It runs in a process of its own, which is
+stopped as soon as it has printed the program: the passes that follow would widen bfloat16, and
+take far longer. So no flag need be set, and a crash in XLA isn't the user's.
+"""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import dropwhile, islice, takewhile
+from pathlib import Path
+from tempfile import TemporaryFile
+from threading import Timer
+from typing import NamedTuple
+
+from flopcount.compilers.toolchain import last_words
+from flopcount.core.errors import FlopcountError
+
+# What the partitioner is shown in the place of a kernel. Nothing implements it.
+OPAQUE_CALL, BATCHED_CALL = "flopcount_opaque", "flopcount_batched"
+
+_LONGEST_S = 600
+_WORKER = str(Path(__file__).with_name("partitioner_worker.py"))
+
+
+class PartitioningError(FlopcountError):
+    """The partitioner can't be asked about this program."""
+
+
+class Unpartitioned(NamedTuple):
+    module: bytes  # StableHLO, one of whose results comes from an OPAQUE_CALL
+    devices: int
+    open_arguments: Sequence[bool]  # those whose sharding the compiler may choose
+    shardy: bool  # or else its shardings are written for GSPMD
+
+
+def partition(program: Unpartitioned) -> str:
+    """As HLO text."""
+    with TemporaryFile() as request, TemporaryFile("w+", errors="replace") as log:
+        pickle.dump((*program, BATCHED_CALL), request)
+        request.seek(0)
+        with subprocess.Popen(
+            [sys.executable, "-P", _WORKER],
+            stdin=request,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            encoding="utf-8",
+            errors="replace",
+        ) as process:
+            patience = Timer(_LONGEST_S, process.kill)
+            patience.start()
+            try:
+                with suppress(EOFError):
+                    return _partitioned(process.stdout or ())
+                process.wait()
+                if patience.finished.is_set():
+                    raise PartitioningError(f"it took over {_LONGEST_S:,} s")
+            finally:
+                patience.cancel()
+                process.kill()
+        log.seek(0)
+        raise PartitioningError(last_words(log.read(), process.returncode))
+
+
+def _partitioned(dumps: Iterable[str]) -> str:
+    """XLA prints each dump between two lines of asterisks that name it."""
+    lines = dropwhile(lambda line: not _is_marker(line), dumps)
+    text = "".join(takewhile(lambda line: not _is_marker(line), islice(lines, 1, None)))
+    if not text.rstrip().endswith("}"):
+        raise EOFError
+    return text
+
+
+def _is_marker(line: str) -> bool:
+    return line.startswith("***") and ".after_spmd-partitioning." in line

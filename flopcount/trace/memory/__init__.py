@@ -1,0 +1,1 @@
+"""What a device holds: how much, when and why."""

@@ -1,0 +1,117 @@
+"""The memory of a laid-out graph, by kind, layer and line: at its peak, and as it runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from flopcount.core.peak import HOLDING_KINDS, Holding, HoldingKind, Moment, by_kind, gathered
+from flopcount.trace.graph import Graph, Node, Value
+from flopcount.trace.memory.liveness import Span
+from flopcount.trace.memory.roles import Roles
+from flopcount.trace.sites import Site, first_reader_of, maker_of
+
+_MOST_MOMENTS = 200
+_LEAST_SHOWN = 0.02  # of the peak: a loop that holds less is drawn as one kernel
+_FLOPS_PER_BYTE = 200  # about where accelerators stop waiting for memory
+_TEMPORARIES = HOLDING_KINDS.index("temporaries")
+
+
+class Argument(NamedTuple):
+    """An array that the program is given, or closes over."""
+
+    name: str
+    kind: HoldingKind
+    value: Value
+
+
+def peak_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Holding, ...]:
+    given = (
+        Holding(value.held_bytes, kind, _scope(first_reader_of(value)), name)
+        for name, kind, value in arguments
+    )
+    return gathered([*given, *_at_peak(roles)])
+
+
+def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ...]:
+    """One trip of each loop stands for them all."""
+    given = by_kind(Holding(each.value.held_bytes, each.kind) for each in arguments)
+    least = _LEAST_SHOWN * (sum(given.values()) + roles.graph.lifetimes.working_bytes)
+    return tuple(
+        each._replace(bytes=tuple(map(int, np.add(each.bytes, list(given.values())))))
+        for each in _moments(roles, least, {})
+    )
+
+
+def _at_peak(roles: Roles) -> Iterator[Holding]:
+    lifetimes = roles.graph.lifetimes
+    for span in lifetimes.spans:
+        if not span.start <= lifetimes.peak <= span.end:
+            continue
+        site = Site(span.node, roles.around)
+        if span.value:
+            site = maker_of(span.value, roles.around) or site
+            yield Holding(span.nbytes, roles.kind(span.value), _scope(site), site.source)
+            continue
+        left = span.nbytes
+        for each in _at_peak(roles.inside(span.node)) if _has_inside(span) else ():
+            yield each._replace(bytes=min(each.bytes, left))
+            left -= min(each.bytes, left)
+        yield Holding(left, "temporaries", _scope(_first_inside(site)), site.source)
+
+
+def _moments(roles: Roles, least: float, known: dict[Graph, list[Moment]]) -> list[Moment]:
+    if roles.graph in known:
+        return known[roles.graph]
+    kernels, spans = roles.graph.lifetimes[:2]
+    changes = np.zeros((len(kernels) + 1, len(HOLDING_KINDS)))
+    opened = {span.start: span for span in spans if _has_inside(span) and span.nbytes >= least}
+    for span in spans:
+        kind = HOLDING_KINDS.index(roles.kind(span.value)) if span.value else _TEMPORARIES
+        changes[span.start, kind] += span.nbytes
+        changes[span.end + 1, kind] -= span.nbytes
+    held = changes.cumsum(axis=0)
+    efforts = np.array([_effort(node) for node in kernels], float) + 1
+    lengths = efforts / (efforts.sum() or 1)
+    starts = lengths.cumsum() - lengths
+    fullest: dict[int, Moment] = {}
+
+    def keep(progress: float, phase: str, amounts: np.ndarray) -> None:
+        slot = int(progress * _MOST_MOMENTS)
+        if slot not in fullest or sum(amounts) > sum(fullest[slot].bytes):
+            fullest[slot] = Moment(slot / _MOST_MOMENTS, phase, tuple(amounts))
+
+    for time, node in enumerate(kernels):
+        if loop := opened.get(time):
+            inner = _moments(roles.inside(node), least, known)
+            most = max([sum(each.bytes) for each in inner], default=0)
+            for each in inner:
+                amounts = held[time] + np.multiply(each.bytes, min(loop.nbytes / (most or 1), 1))
+                amounts[_TEMPORARIES] -= min(most, loop.nbytes)
+                keep(starts[time] + each.progress * lengths[time], each.phase, amounts)
+        else:
+            keep(starts[time], Site(node, roles.around).phase, held[time])
+    known[roles.graph] = list(fullest.values())
+    return known[roles.graph]
+
+
+def _has_inside(span: Span) -> bool:
+    return span.value is None and bool(span.node.body and span.node.body.graphs)
+
+
+def _first_inside(site: Site) -> Site:
+    """A loop may have no operation of its own for its scope to be named after."""
+    while (body := site.node.body) and body.graphs and body.graphs[0].nodes:
+        site = Site(body.graphs[0].nodes[0], (*site.around, site.node))
+    return site
+
+
+def _effort(node: Node) -> float:
+    if node.body:
+        return sum((op.bytes + op.flops / _FLOPS_PER_BYTE) * op.repeat for op in node.body.ops)
+    moved = sum(node.reads.values()) + sum(value.nbytes for value in node.outputs[:1])
+    return moved + (node.work.flops if node.work else 0) / _FLOPS_PER_BYTE
+
+
+def _scope(site: Site | None) -> str:
+    return "/".join(site.scope) if site else ""
