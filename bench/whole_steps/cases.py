@@ -65,6 +65,12 @@ DEVELOPMENT = [
     _case("llama-data4-tensor2", llama, 3, 2048, 50304, 32, 1024, remat="dots", data=4, tensor=2),
     _case("llama-explicit", llama, 16, 2048, 32000, 16, 1024, **_DOTS, fsdp=4, tensor=2,
           explicit=True),
+    _case("llama-f32-small-batch", llama, 6, 2048, 8192, 1, 256, **_F32),
+    _case("llama-data8-small-batch", llama, 6, 2048, 8192, 8, 256, **_F32, data=8),
+    _case("llama-data8-remat", llama, 6, 1024, 1024, 128, 256, remat="full", data=8),
+    _case("llama-fsdp8-remat", llama, 6, 2048, 1024, 64, 256, remat="full", fsdp=8),
+    _case("llama-fsdp4-small-batch", llama, 24, 2048, 8192, 4, 256, **_REMAT, fsdp=4),
+    _case("llama-accumulated", llama, 8, 2048, 8192, 16, 512, **_REMAT, microbatches=4),
     # Blocks in a stage, width, batch, side.
     _case("resnet", convnet, 2, 64, 256, 224, optimiser="sgd"),
     _case("resnet-f32-groups-remat", convnet, 2, 64, 128, 224, groups=32, remat=True, **_F32),
@@ -72,6 +78,9 @@ DEVELOPMENT = [
     _case("resnet-data8", convnet, 2, 128, 1024, 224, data=8),
     _case("vgg-data32-remat", convnet, 2, 64, 4096, 128, residual=False, remat=True, data=32),
     _case("resnet-fsdp4-groups", convnet, 1, 512, 128, 128, groups=32, fsdp=4),
+    _case("vgg-data8-groups", convnet, 2, 64, 512, 128, residual=False, groups=8, data=8),
+    _case("vgg-fsdp8-groups-remat", convnet, 2, 128, 512, 128, residual=False, groups=8, remat=True,
+          fsdp=8),
     # Layers, width, vocabulary, batch, length.
     _case("lstm", lstm, 2, 1024, 10000, 128, 256),
     _case("lstm-remat-step", lstm, 2, 1024, 256, 256, 512, remat="step", **_BF16),

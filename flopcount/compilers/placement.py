@@ -60,7 +60,7 @@ def _permutation(text: str, mesh: tuple[tuple[str, int], ...]) -> Group:
     sources, targets = np.reshape(_numbers(text), (-1, 2)).T.astype(int)
     axes = _varying(sources, targets, dict(mesh))
     size = _count(tuple(each for each in mesh if each[0] in axes))
-    return Group(axes, size, np.count_nonzero(sources != targets) / _count(mesh))
+    return Group(axes, size, int(np.count_nonzero(sources != targets)) / _count(mesh))
 
 
 def _first_along(declared: str, order: str | None, chosen: str) -> Array:

@@ -1,7 +1,7 @@
-"""What the GPU and TPU compilers do to collectives just after partitioning, and a CPU's doesn't."""
+"""What the GPU and TPU compilers do to all-reduces just after partitioning, and a CPU's doesn't."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from flopcount.compilers.hlo_text import Instruction, Module
 from flopcount.compilers.placement import group_of
@@ -11,41 +11,97 @@ _RELABELLING = ("copy", "reshape", "transpose", "convert")
 _Users = Mapping[str, list[Instruction]]
 
 
-def rewrite_collectives(module: Module, mesh: Mapping[str, int]) -> None:
-    sums: dict[str, dict[int, Instruction]] = {}  # taken out of each body, by the carry they add to
-    loop_bodies = _loop_bodies(module)
+def rewrite_collectives(
+    module: Module, mesh: Mapping[str, int], is_written: Callable[[Instruction], bool]
+) -> None:
+    """Those that the user has written stay as they are."""
+    everything = [each for body in module.computations.values() for each in body]
+    loop_bodies = {each.called("body")[0] for each in everything if each.opcode == "while"}
+    sums = {
+        each.attributes for each in everything if _is_sum(each, module) and not is_written(each)
+    }
+    owed: dict[str, dict[int, Instruction]] = {}  # taken out of each body, by the carry they add to
     for name, body in module.computations.items():  # which come before their callers
-        body[:] = _with_scatters(list(_with_sums_after_loops(body, sums)), mesh)
+        body[:] = _with_sums_joined(list(_with_sums_after_loops(body, owed)), sums)
+        body[:] = _with_scatters_joined(_with_scatters(body, sums, mesh), sums)
         if name in loop_bodies:
-            sums[name] = _accumulated(body)
-            hoisted = {each.name for each in sums[name].values()}
+            owed[name] = _accumulated(body, sums)
+            hoisted = {each.name for each in owed[name].values()}
             body[:] = [_idle(each) if each.name in hoisted else each for each in body]
 
 
-def _with_scatters(body: list[Instruction], mesh: Mapping[str, int]) -> list[Instruction]:
+def _is_sum(instruction: Instruction, module: Module) -> bool:
+    if instruction.opcode != "all-reduce":
+        return False
+    return module.computations[instruction.called("to_apply")[0]][-1].opcode == "add"
+
+
+def _is_among(instruction: Instruction, sums: set[str]) -> bool:
+    """They are known by their attributes, which go with them wherever they are moved."""
+    return instruction.opcode == "all-reduce" and instruction.attributes in sums
+
+
+def _with_sums_joined(body: list[Instruction], sums: set[str]) -> list[Instruction]:
+    """The sum of two all-reduces is one all-reduce, as in the gradient of what q, k and v read."""
+    users, done = _users(body), dict[str, Instruction]()
+
+    def source(name: str) -> Instruction | None:
+        while len(users[name]) == 1 and done[name].opcode in _RELABELLING:
+            name = done[name].operands[0]
+        return done[name] if len(users[name]) == 1 and _is_among(done[name], sums) else None
+
+    for each in body:
+        one, other = map(source, each.operands) if each.opcode == "add" else (None, None)
+        if one and other and _same_groups(one, other):
+            changed = (_idle(one), _idle(other), *_summed_after(each, other))
+            done |= {it.name: it for it in changed}
+        else:
+            done[each.name] = each
+    return list(done.values())
+
+
+def _with_scatters(
+    body: list[Instruction], sums: set[str], mesh: Mapping[str, int]
+) -> list[Instruction]:
     """An all-reduce of which each device keeps only its own part is a reduce-scatter."""
     users, changed = _users(body), {}
     for each in body:
-        if each.opcode == "all-reduce" and (kept := _only_user(each, users)):
+        if _is_among(each, sums) and (kept := _only_user(each, users)):
             parts = each.shapes[0].size // max(kept.shapes[0].size, 1)
             if kept.opcode == "dynamic-slice" and parts % group_of(each, mesh).size == 0:
-                shape = kept.shapes[0]._replace(
-                    dtype=each.shapes[0].dtype, bits=each.shapes[0].bits
-                )
-                changed[each.name] = each._replace(opcode="reduce-scatter", shapes=(shape,))
+                sizes = kept.shapes[0].sizes
+                changed[each.name] = _resized(each, sizes)._replace(opcode="reduce-scatter")
                 changed[kept.name] = _idle(kept)
-                for between in _relabellings(each, users):
-                    own = between.shapes[0]._replace(sizes=shape.sizes)
-                    changed[between.name] = between._replace(shapes=(own,))
+                changed |= {it.name: _resized(it, sizes) for it in _relabellings(each, users)}
     return [changed.get(each.name, each) for each in body]
 
 
-def _accumulated(body: list[Instruction]) -> dict[int, Instruction]:
+def _with_scatters_joined(body: list[Instruction], sums: set[str]) -> list[Instruction]:
+    """Of those whose results are added up, the last stands for all."""
+    users, changed = _users(body), {}
+    behind: dict[str, Instruction] = {}  # the one that each result is made of
+    for each in body:
+        given = [behind[name] for name in each.operands if name in behind and not users[name][1:]]
+        if each.opcode == "reduce-scatter" and each.attributes in sums:
+            behind[each.name] = each
+        elif given and each.opcode in _RELABELLING:
+            behind[each.name] = given[0]
+        elif each.opcode == "add" and given[1:] and _same_groups(*given):
+            changed[given[0].name] = given[0]._replace(opcode="dynamic-slice")
+            behind[each.name] = given[1]
+    return [changed.get(each.name, each) for each in body]
+
+
+def _same_groups(*collectives: Instruction) -> bool:
+    return len({each.attribute("replica_groups") for each in collectives}) == 1
+
+
+def _accumulated(body: list[Instruction], sums: set[str]) -> dict[int, Instruction]:
     """A loop that only adds up the results of an all-reduce can leave it until the end."""
     users, by_name = _users(body), {each.name: each for each in body}
     found = {}
     for each in body:
-        total = _only_user(each, users) if each.opcode == "all-reduce" else None
+        total = _only_user(each, users) if _is_among(each, sums) else None
         if total and total.opcode == "add" and (root := _only_user(total, users)) and root.is_root:
             for operand in map(by_name.__getitem__, total.operands):
                 while operand.opcode == "copy":
@@ -56,24 +112,26 @@ def _accumulated(body: list[Instruction]) -> dict[int, Instruction]:
 
 
 def _with_sums_after_loops(
-    body: list[Instruction], sums: Mapping[str, Mapping[int, Instruction]]
+    body: list[Instruction], owed: Mapping[str, Mapping[int, Instruction]]
 ) -> Iterator[Instruction]:
-    loops = {each.name: sums[each.called("body")[0]] for each in body if each.opcode == "while"}
+    loops = {each.name: owed[each.called("body")[0]] for each in body if each.opcode == "while"}
     for each in body:
-        owed = loops.get(each.operands[0]) if each.opcode == "get-tuple-element" else None
-        if owed and (summed := owed.get(each.numbers("index")[0])):
-            partial = each._replace(name=f"{each.name}.partial", is_root=False)
-            yield partial
-            yield each._replace(
-                opcode=summed.opcode, operands=(partial.name,), attributes=summed.attributes
-            )
+        due = loops.get(each.operands[0]) if each.opcode == "get-tuple-element" else None
+        if due and (all_reduce := due.get(each.numbers("index")[0])):
+            yield from _summed_after(each, all_reduce)
         else:
             yield each
 
 
-def _loop_bodies(module: Module) -> set[str]:
-    everything = (each for body in module.computations.values() for each in body)
-    return {each.called("body")[0] for each in everything if each.opcode == "while"}
+def _summed_after(instruction: Instruction, all_reduce: Instruction) -> tuple[Instruction, ...]:
+    partial = instruction._replace(name=f"{instruction.name}.partial", is_root=False)
+    return partial, instruction._replace(
+        opcode=all_reduce.opcode, operands=(partial.name,), attributes=all_reduce.attributes
+    )
+
+
+def _resized(instruction: Instruction, sizes: tuple[int, ...]) -> Instruction:
+    return instruction._replace(shapes=(instruction.shapes[0]._replace(sizes=sizes),))
 
 
 def _idle(instruction: Instruction) -> Instruction:

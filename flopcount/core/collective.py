@@ -23,6 +23,7 @@ class Collective:
     carries: Cargo = "activations"  # which decides what can hide it
     scope: str = ""
     source: str = ""  # file.py:line
+    senders: float = 1  # the share of the devices that send anything: a permute may skip some
 
     @property
     def sent_bytes(self) -> Any:

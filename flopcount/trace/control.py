@@ -66,6 +66,9 @@ def _exported(walker: "Walker", node: Node, context: "Context") -> Body | None:
     jaxpr = read_exported(exported, used_outputs(node))
     if jaxpr is None:
         return None
+    if exported.nr_devices > 1:
+        supposed = f"is for {exported.nr_devices:,} devices, and its own sharding is not read"
+        walker.caveats.assume(node, "the exported function", supposed)
     args = [node.inputs[index] for index in exported.module_kept_var_idx]
     body = walker.walk(jaxpr, args if len(args) == len(jaxpr.in_avals) else [], context)
     return in_place_of(node, body)._replace(graphs=())

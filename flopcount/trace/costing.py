@@ -77,8 +77,9 @@ def _with_traffic(whole: Iterable[Op], device: Iterable[Op], devices: int) -> It
     yield from (op._replace(collective_bytes=0) if op.collective_bytes else op for op in whole)
     for op in device:
         if op.collective_bytes:
+            senders = round(devices * op.collective.senders) if op.collective else devices
             sending = Op(op.primitive, op.kind, op.dtype, collective_bytes=op.collective_bytes)
-            yield sending._replace(scope=op.scope, phase=op.phase, repeat=op.repeat * devices)
+            yield sending._replace(scope=op.scope, phase=op.phase, repeat=op.repeat * senders)
 
 
 def _with_memory(ops: tuple[Op, ...], roles: Roles, arguments: Sequence[Argument]) -> Cost:

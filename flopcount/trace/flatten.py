@@ -36,8 +36,6 @@ def rule_for(eqn: compat.Equation) -> Rule | None:
     name = eqn.primitive.name
     if USERS and (users := USERS.get(own_name(eqn) or name) or USERS.get(name)):
         return users
-    if name == "device_put" and len({on_host(var.aval) for var in (*eqn.invars, *eqn.outvars)}) > 1:
-        return _TRANSFER
     return BUILT_IN.get(name)
 
 
@@ -85,6 +83,8 @@ class Flattener:
 
     def _equation(self, eqn: compat.Equation, inputs: list[Value], outer: Place) -> list[Value]:
         name, rule = eqn.primitive.name, rule_for(eqn)
+        if name == "device_put" and _changes_memory(eqn, inputs):
+            rule = _TRANSFER
         if rule and _is_view(rule, eqn, inputs):
             return inputs or [Value(0) for _ in eqn.outvars]
         place = self._scopes.place(eqn, outer, self._backward)
@@ -107,7 +107,7 @@ class Flattener:
     def _value(self, aval: Aval, producer: Node | None = None) -> Value:
         if (known := self._sizes.get(aval)) is None:
             known = self._sizes[aval] = nbytes(aval), on_host(aval)
-        return Value(known[0], producer, on_host=known[1])
+        return Value(known[0], producer, on_host=known[1], shape=aval)
 
     def _call(self, eqn: compat.Equation, inputs: list[Value], place: Place) -> list[Value] | None:
         body, args = called(eqn, inputs)
@@ -115,10 +115,15 @@ class Flattener:
             return None
         if any(donations := eqn.params.get("donated_invars", ())):
             self._graph.donated.update(arg for arg, d in zip(args, donations, strict=True) if d)
+        _keep_on_host(args, eqn.params.get("in_shardings", ()))
         before = len(self._graph.nodes)
         self._callers += (eqn,)
         outputs = self._inline(body, args, place)
         self._callers = self._callers[:-1]
+        _keep_on_host(outputs, eqn.params.get("out_shardings", ()))
+        if eqn.params.get("differentiated") and eqn.params.get("prevent_cse"):
+            for arg in args:
+                arg.fenced = True
         self._inlined_nodes[body] = len(self._graph.nodes) - before
         return outputs
 
@@ -132,6 +137,16 @@ def called(eqn: compat.Equation, inputs: list[Value]) -> tuple[compat.Jaxpr, lis
     start = lengths.matvec + lengths.vecmat
     constants = inputs[start : start + lengths.solve]
     return eqn.params["jaxprs"].solve, constants + inputs[sum(lengths) :]
+
+
+def _changes_memory(eqn: compat.Equation, inputs: list[Value]) -> bool:
+    return any(v.on_host != on_host(var.aval) for v, var in zip(inputs, eqn.outvars, strict=True))
+
+
+def _keep_on_host(values: Sequence[Value], shardings: Sequence[Any]) -> None:
+    """A jit may place its arguments and results there, which their types don't show."""
+    for value, sharding in zip(values, shardings, strict=False):
+        value.on_host |= "host" in (getattr(sharding, "memory_kind", None) or "")
 
 
 def _is_view(rule: Rule, eqn: compat.Equation, inputs: list[Value]) -> bool:

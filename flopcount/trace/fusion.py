@@ -17,13 +17,19 @@ def fuse(graph: Graph, nested: bool) -> None:
     for node in reversed(graph.nodes):
         if node.fusion is Fusion.UPDATE and not nested and _must_copy(node, graph):
             node.fusion = Fusion.REDUCE
-        if node.fusion in _FUSIBLE and len(node.outputs) == 1 and not node.outputs[0].returned:
+        if is_fusible(node):
             node.hosts = _hosts(node)
     for node in graph.nodes:
         for value, amount in zip(node.inputs, _amounts_read(node), strict=True):
             if value.nbytes and not (value.producer and value.producer.hosts):
                 for kernel in node.hosts or (node,):
                     kernel.reads[value] = min(kernel.reads.get(value, 0) + amount, value.nbytes)
+
+
+def is_fusible(node: Node) -> bool:
+    if node.fusion not in _FUSIBLE or len(node.outputs) != 1:
+        return False
+    return not (node.outputs[0].returned or node.outputs[0].fenced)
 
 
 def traffic(node: Node) -> tuple[int, int]:

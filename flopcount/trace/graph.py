@@ -1,6 +1,6 @@
 """A jaxpr with its calls inlined, in the form that the analyses annotate one after another."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,8 +26,8 @@ class Value:
     """An array in memory. Views of it, such as reshapes, are the same Value."""
 
     __slots__ = (
-        "constant", "nbytes", "on_host", "overwrites", "producer", "returned", "users", "varies",
-        "weight",
+        "constant", "fenced", "nbytes", "on_host", "producer", "returned", "shape", "users",
+        "varies", "weight",
     )  # fmt: skip
 
     def __init__(
@@ -37,15 +37,17 @@ class Value:
         constant: int | None = None,
         weight: Weight | None = None,
         on_host: bool = False,
+        shape: Hashable = None,
     ) -> None:
         self.nbytes = nbytes
+        self.shape = shape  # with its dtype, as it was made
         self.on_host = on_host
         self.producer = producer
         self.constant = constant  # if it is an integer that is known before the program runs
         self.weight = weight
         self.users: list[Node] = []  # those that are live, last first
         self.returned = False
-        self.overwrites: Value | None = None  # the operand whose buffer it takes
+        self.fenced = False  # by a barrier, across which nothing is fused
         self.varies = _NO_AXES  # those of a shard_map along which it differs
 
     @property

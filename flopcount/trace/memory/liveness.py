@@ -1,4 +1,4 @@
-"""Peak live memory, laid out as XLA lays it out, with the kernels run in program order.
+"""Peak live memory, laid out as XLA lays it out, for a GPU.
 
 Inputs and results are held throughout. A result takes the place of a donated input of its size.
 A temporary may borrow the buffer of a result that is not written yet, or overwrite an operand
@@ -11,11 +11,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from flopcount.trace.graph import Graph, Node, Value
+from flopcount.trace.memory.schedule import hiding_exchanges, promptly
+from flopcount.trace.memory.storage import Reads, kernels_of
+from flopcount.trace.memory.zeros import zeroed_at
 from flopcount.trace.registry import Fusion
 
-_LOOPS = ("scan", "while")
+_IN_PLACE = ("scan", "while", "all_reduce", "psum", "psum_invariant")
 _LEAST_SHARE = 4  # large temporaries have first pick, so none borrows a buffer far larger
 _LONGEST_SEARCH = 32
+_ROOM_TO_HIDE = 60 * 2**30  # what JAX takes of an H100: XLA spends only spare memory on overlap
 
 
 class Span(NamedTuple):
@@ -36,10 +40,20 @@ class Lifetimes(NamedTuple):
 
 
 def lay_out(graph: Graph) -> Lifetimes:
-    kernels = [node for node in graph.nodes if not node.hosts]
-    last_read = {value: time for time, node in enumerate(kernels) for value in node.reads}
+    reads = kernels_of(graph)
+    if order := hiding_exchanges(reads):
+        hidden = _in_order(graph, order, reads)
+        if hidden.working_bytes + sum(value.held_bytes for value in graph.inputs) < _ROOM_TO_HIDE:
+            return hidden
+    return _in_order(graph, promptly(reads), reads)
+
+
+def _in_order(graph: Graph, kernels: list[Node], reads: Reads) -> Lifetimes:
+    overwritten: set[Value] = set()
+    last_read = {value: time for time, node in enumerate(kernels) for value in reads[node]}
     results, last = _Results(graph, kernels, last_read), len(kernels) - 1
     spans = [Span(0, last, value.nbytes, node, value) for node, value in results.own]
+    starts = zeroed_at(kernels)
     for time, node in enumerate(kernels):
         scratch = node.body.working_bytes if node.body else node.work and node.work.scratch_bytes
         if scratch:
@@ -49,9 +63,10 @@ def lay_out(graph: Graph) -> Lifetimes:
                 continue
             if not value.returned:
                 end = last_read.get(value, time)
-                end -= end > time and _overwritten_by(kernels[end], value)
-                if not results.lend(value.nbytes, time, end):
-                    spans.append(Span(time, end, value.nbytes, node, value))
+                end -= end > time and _overwritten_by(kernels[end], value, overwritten)
+                start = starts.get(value, time)
+                if not results.lend(value.nbytes, start, end):
+                    spans.append(Span(start, end, value.nbytes, node, value))
             elif value in results.early:
                 spans.append(Span(time, last, value.nbytes, node, value))
     changes = [0] * (len(kernels) + 1)
@@ -62,13 +77,13 @@ def lay_out(graph: Graph) -> Lifetimes:
     return Lifetimes(kernels, spans, held.index(max(held)), max(held))
 
 
-def _overwritten_by(reader: Node, value: Value) -> bool:
+def _overwritten_by(reader: Node, value: Value, taken: set[Value]) -> bool:
     """Whether the last reader of ``value`` writes over it, which frees it a step early."""
-    if reader.fusion not in (Fusion.MAP, Fusion.UPDATE) and reader.name not in _LOOPS:
+    if reader.fusion not in (Fusion.MAP, Fusion.UPDATE) and reader.name not in _IN_PLACE:
         return False
     for result in reader.outputs:
-        if result.nbytes == value.nbytes and result.overwrites is None:
-            result.overwrites = value
+        if result.nbytes == value.nbytes and result not in taken:
+            taken.add(result)
             return True
     return False
 

@@ -85,7 +85,9 @@ def _general_pool(op: Operation) -> Work | None:
 def _max_pool_gradient(op: Operation) -> Work:
     """Each window finds its maximum again, and adds one gradient there."""
     windows = elements(op.inputs[0])
-    return _combining(op, _window_steps(op, windows) + windows)
+    # A GPU first writes out each maximum and all its coordinates, in 32 bits each.
+    found = 4 * windows * (1 + op.inputs[0].ndim)
+    return _combining(op, _window_steps(op, windows) + windows)._replace(scratch_bytes=found)
 
 
 @counts("select_and_scatter", "reduction")

@@ -10,6 +10,7 @@ from flopcount.trace import compat
 from flopcount.trace.dead_code import prune
 from flopcount.trace.graph import Body, Graph, Node, Value
 from flopcount.trace.sharded.instructions import is_view, price_instructions, rule_of
+from flopcount.trace.sharded.relayout import Relayouts
 from flopcount.trace.sharded.tags import tag_in
 from flopcount.trace.sites import Site
 
@@ -26,6 +27,7 @@ class Written(NamedTuple):
 class DeviceGraphs:
     def __init__(self, module: Module, written: Written, mesh: Mapping[str, int]) -> None:
         self._module, self._written, self._mesh = module, written, mesh
+        self._relayouts = Relayouts()
         self.origins: dict[Node, Site] = {}  # of the nodes that do an equation's work
 
     def entry(self, on_host: Sequence[bool]) -> Graph:
@@ -70,11 +72,13 @@ class DeviceGraphs:
                 values[each.name] = self._inline(graph, callee, operands, named[each.name])
             elif self._changes_nothing(each, inputs, given):
                 values[each.name] = inputs[: len(each.shapes)] or [Value(0)]
+                for value in inputs:
+                    value.fenced |= each.opcode == "opt-barrier"
             else:
                 node = self._node(each, inputs, own[each.name], named[each.name])
                 origin = self._site(own[each.name])
                 values[each.name] = self._results(node, each, origin, values, named[each.name])
-                graph.nodes.append(node)
+                graph.nodes += [*self._relayouts.before(node, each), node]
                 made.append((node, each, given, origin))
         self.origins |= price_instructions(made, self._mesh)
         return values[next(each.name for each in body if each.is_root)]
@@ -109,7 +113,7 @@ class DeviceGraphs:
         written = origin and origin.node.body
         if instruction.opcode == "while" and written and written.graphs:
             return self._loop(node, instruction, written.runs, tag)
-        node.outputs = [Value(shape.nbytes, node) for shape in instruction.shapes]
+        node.outputs = [Value(shape.nbytes, node, shape=shape) for shape in instruction.shapes]
         if instruction.opcode == "conditional":
             operands = (values[operand] for operand in instruction.operands[1:])
             arms = [
@@ -137,7 +141,9 @@ class DeviceGraphs:
         results = list(node.inputs)
         for at in (at for at, changed in enumerate(changes) if changed):
             on_host = step.outputs[at].on_host
-            results[at] = Value(loop.shapes[at].nbytes, node, on_host=on_host)
+            results[at] = Value(
+                loop.shapes[at].nbytes, node, on_host=on_host, shape=loop.shapes[at]
+            )
             node.inputs[at].on_host |= on_host and bool(node.inputs[at].producer)
             node.outputs.append(results[at])
         step.outputs = [

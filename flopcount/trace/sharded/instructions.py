@@ -81,11 +81,13 @@ def _exchange(
     if instruction.opcode == "ragged-all-to-all":  # the rest are where it goes
         given = given[:1]
     size = instruction.nbytes if kind == "all-gather" else sum(shape.nbytes for shape in given)
-    collective = Collective(kind, group.axes, group.size, size, source=source)
+    collective = Collective(
+        kind, group.axes, group.size, size, source=source, senders=group.senders
+    )
     reduced = sum(shape.size for shape in given) if "reduce" in kind else 0
     return Work(
         reduced * (group.size - 1) // group.size,
-        collective_bytes=round(collective.sent_bytes * group.senders),
+        collective_bytes=collective.sent_bytes,
         dtype=given[0].dtype,
         collective=collective,
     )

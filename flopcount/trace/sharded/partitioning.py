@@ -35,12 +35,12 @@ def device_program(
     """``whole`` is the priced graph of the tagged jaxpr, and ``arrays`` are its arguments."""
     sizes = sizes_of(mesh)
     module = parse(partition(lowered(tagged.jaxpr, arrays, mesh)))
-    rewrite_collectives(module, sizes)
-    sites = {
+    sites: dict[Any, Site] = {
         tag: site
         for site in sites_in(whole)
         if (tag := tag_in(str(site.node.eqn.source_info.name_stack))) is not None
     }
+    rewrite_collectives(module, sizes, lambda each: _is_written(sites.get(tag_in(each.attributes))))
     graphs = DeviceGraphs(module, Written(tagged.equations, sites), sizes)
     held = len(compat.variables(tagged.jaxpr)[0])
     graph = graphs.entry([False] * held + [value.on_host for value in whole.inputs])
@@ -53,6 +53,12 @@ def device_program(
     _note_stand_ins(tagged, sites, mesh, caveats)
     splits = [split_of(each, sizes) for each in graphs.parameters(module.entry)[held:]]
     return DeviceProgram(graph, splits, graphs.origins)
+
+
+def _is_written(site: Site | None) -> bool:
+    """Those of a backward pass were written by JAX."""
+    kind = site and site.node.rule and site.node.rule.kind
+    return bool(site and kind == "collective" and site.phase != "backward")
 
 
 def tabulate_device(roles: Roles) -> Body:
