@@ -61,6 +61,8 @@ class JaxBenchmark:
         max_flops: float | str | None = None,
         max_bytes: float | str | None = None,
         max_peak_memory_bytes: float | str | None = None,
+        max_device_matmul_flops: float | str | None = None,
+        max_collective_bytes: float | str | None = None,
         **kwargs: Any,
     ) -> Any:
         """Count and time ``fn(*args, **kwargs)`` under ``jax.jit``, and return its result."""
@@ -72,8 +74,10 @@ class JaxBenchmark:
             flops=max_flops,
             bytes=max_bytes,
             peak_memory_bytes=max_peak_memory_bytes,
+            device_matmul_flops=max_device_matmul_flops,
+            collective_bytes=max_collective_bytes,
         )
-        call = FixtureCall(fn, args, kwargs, donate_argnums, while_trips)
+        call = FixtureCall(fn, args, kwargs, donate_argnums, while_trips, self._benchmark.enabled)
         result = call.result()
         self._benchmark(call)
         self.extra_info.update(call.facts())
@@ -93,7 +97,8 @@ def jax_benchmark(benchmark: BenchmarkFixture, pytestconfig: pytest.Config) -> J
     """``jax_benchmark(fn, *args)`` jits, counts and times a call, and returns its result.
 
     It takes ``donate_argnums`` and ``while_trips``, and fails the test past ``max_flops``,
-    ``max_matmul_flops``, ``max_bytes`` or ``max_peak_memory_bytes``.
+    ``max_matmul_flops``, ``max_bytes``, ``max_peak_memory_bytes``, ``max_device_matmul_flops`` or
+    ``max_collective_bytes``.
     """
     return JaxBenchmark(benchmark, pytestconfig.stash[_SESSION])
 

@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from flopcount.core.errors import FlopcountWarning
+from flopcount.benchmark.meshes import why_untimeable
+from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.layer_counts import gated_counts
 from flopcount.core.result import Row
 from flopcount.timing import ceilings
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval
-from flopcount.timing.subject import count_as_timed, jitted
+from flopcount.timing.subject import Subject, count_as_timed, jitted
 
 
 class FixtureCall:
@@ -24,24 +25,36 @@ class FixtureCall:
         kwargs: Mapping[str, Any],
         donate_argnums: int | Sequence[int],
         while_trips: int | None,
+        timed: bool,
     ) -> None:
         whole = partial(fn, **kwargs) if kwargs else fn
         self.cost, doubts = count_as_timed(whole, args, while_trips)
         for doubt in doubts:
             warnings.warn(doubt, FlopcountWarning, stacklevel=3)
+        self._subject: Subject | None = None
+        if why := why_untimeable(self.cost, (args, kwargs)):
+            if timed:
+                raise InputError(
+                    f"the function can't be timed here: {why}. With pytest --benchmark-disable it "
+                    "is counted, and its limits and records still work"
+                )
+            return
         self._fn = fn
         # Arrays given by keyword must be arguments too, or XLA would fold them in as constants.
         self._args = (*args, dict(kwargs)) if kwargs else args
         self._has_kwargs = bool(kwargs)
         self._as_given = isinstance(fn, jax.stages.Wrapped) and not kwargs and donate_argnums == ()
-        timed = fn if self._as_given else self._traced
-        self._subject = jitted(timed, *self._args, donate_argnums=donate_argnums)
+        called = fn if self._as_given else self._traced
+        self._subject = jitted(called, *self._args, donate_argnums=donate_argnums)
 
     def __call__(self) -> None:
-        self._subject.run(1)
+        if self._subject:
+            self._subject.run(1)
 
     def result(self) -> Any:
         """What the function returns for the arguments as they were given, which stay valid."""
+        if not self._subject:
+            return None
         compiled = self._subject.compiled
         assert compiled is not None, "a jitted subject is compiled"
         args = self._args
@@ -64,18 +77,19 @@ class FixtureCall:
         return {
             **gated_counts(self.cost),
             "assumptions": list(self.cost.assumptions),
-            "compile_s": self._subject.compile_s,
-            "device": self._subject.device,
+            "compile_s": self._subject and self._subject.compile_s,
+            "device": self._subject and self._subject.device,
             "jax": jax.__version__,
         }
 
     def rates(self, median_s: float, samples_s: Sequence[float]) -> Row:
         dtypes = ceilings.matmul_dtypes(self.cost) or ["float32"]
         flops_per_s = self.cost.flops / median_s
+        peak = self.cost.devices * max(map(ceilings.peak_flops_per_s, dtypes))
         return {
             "ci_s": list(median_interval(samples_s)) if len(samples_s) >= FEWEST_SAMPLES else None,
             "flops_per_s": flops_per_s,
-            "utilisation": flops_per_s / max(map(ceilings.peak_flops_per_s, dtypes)),
+            "utilisation": flops_per_s / peak,
         }
 
     def _traced(self, *args: Any) -> Any:

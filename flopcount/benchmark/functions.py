@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from flopcount.benchmark.benchmark import Benchmark, Operands, counted, describe_arrays
+from flopcount.benchmark.meshes import sharding_of, why_untimeable
 from flopcount.benchmark.options import BenchOptions
 from flopcount.benchmark.result import BenchSettings
 from flopcount.core.cost import Cost
@@ -40,8 +41,11 @@ class _Arguments:
             return leaves
         for index in self.batched:
             leaf = leaves[index]
+            shape, sharding = (batch, *leaf.shape[1:]), sharding_of(leaf)
             if abstract or isinstance(leaf, jax.ShapeDtypeStruct):
-                leaves[index] = jax.ShapeDtypeStruct((batch, *leaf.shape[1:]), leaf.dtype)
+                leaves[index] = jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=sharding)
+            elif sharding and not is_key(leaf):
+                leaves[index] = jax.device_put(np.resize(leaf, shape), sharding)
             else:
                 leaves[index] = leaf[np.arange(batch) % len(leaf)]
         return leaves
@@ -71,12 +75,19 @@ def function_benchmark(target: Function, batch: int | None, options: BenchOption
     def inputs() -> Operands:
         leaves = arguments.at(batch, abstract=False)
         if options.dataset and images is not None:
-            leaves[images] = _real_images(options.dataset, shapes[images])
+            real, sharding = (
+                _real_images(options.dataset, shapes[images]),
+                sharding_of(shapes[images]),
+            )
+            leaves[images] = jax.device_put(real, sharding) if sharding else real
         args = materialise(arguments.rebuilt(leaves))
         sent = [jax.tree.leaves(args)[index] for index in arguments.batched if batch]
         return Operands(args, jax.device_get([x for x in sent if not is_key(x)]) or None)
 
-    require_room(target.name, batch, lambda size: traced(batch and size).peak_memory_bytes)
+    if options.timed and (cost := traced(batch)).mesh:
+        _require_mesh(target, cost, options)
+    elif options.timed:
+        require_room(target.name, batch, lambda size: traced(batch and size).peak_memory_bytes)
     guess = f"The batch of {target.name} is the first axis of its last arguments, as in {resized}."
     return Benchmark(
         target.name,
@@ -88,6 +99,18 @@ def function_benchmark(target: Function, batch: int | None, options: BenchOption
         BenchSettings(args=" ".join(options.arg) or None, data=options.data_name),
         [guess] if batch and arguments.guessed else [],
     )
+
+
+def _require_mesh(target: Function, cost: Cost, options: BenchOptions) -> None:
+    if why := why_untimeable(cost, target.args):
+        raise InputError(
+            f"{target.name} can't be timed here: {why}. It can be counted, by flopcount count or "
+            "compare --git REV --counts-only, and predicted, by flopcount plan"
+        )
+    if options.by:
+        raise InputError(f"--by scope profiles one device, and {target.name} is sharded")
+    sharing = cost.devices if jax.default_backend() == "cpu" else 1  # virtual devices, one memory
+    require_room(target.name, None, lambda _: sharing * cost.peak_memory_bytes)
 
 
 def is_batched(spec: str) -> bool:

@@ -51,8 +51,9 @@ def kernel_benchmark(
         return Operands((call.arrays,), call.batched)
 
     item_bytes = _HOST_COPIES * sum(map(bytes_in, single.batched.values()))
-    require_room(kernel.name, batch, lambda n: traced(n).peak_memory_bytes + n * item_bytes)
-    require_room(kernel.name, batch, lambda n: n * item_bytes, host_memory())
+    if options.timed:
+        require_room(kernel.name, batch, lambda n: traced(n).peak_memory_bytes + n * item_bytes)
+        require_room(kernel.name, batch, lambda n: n * item_bytes, host_memory())
     raced = min(batch, max(1, _MOST_RACED_BYTES // kernel.cost(single).bytes))
     return Benchmark(
         kernel.name,

@@ -13,6 +13,7 @@ from flopcount.benchmark.scopes import scope_rows, untraced
 from flopcount.calibration.prediction import predict_here
 from flopcount.core import units
 from flopcount.core.cost import Cost
+from flopcount.core.device_counts import device_counts
 from flopcount.core.errors import FlopcountError
 from flopcount.core.layer_counts import layer_counts
 from flopcount.core.progress import Progress
@@ -59,11 +60,12 @@ def measure(
 
 def measure_sharded(benchmark: Benchmark, options: BenchOptions) -> BenchResult:
     """Ceilings and calibrations are of one device, and say nothing of a mesh."""
-    assert options.device_mesh
-    cost = benchmark.count()
-    (timing,) = time_interleaved([_compiled(benchmark, benchmark.inputs())], options.max_time)
+    with running(benchmark.name):
+        cost = benchmark.count()
+        (timing,) = time_interleaved([_compiled(benchmark, benchmark.inputs())], options.max_time)
+    devices = options.device_mesh.size if options.device_mesh else cost.devices
     result = _timed_and_counted(benchmark, timing, cost)
-    result.mfu = _mfu(result, cost, timing.median_s * options.device_mesh.size, None)
+    result.mfu = _mfu(result, cost, timing.median_s * devices, None)
     result.roofline_fraction = result.predicted_s = None
     return _finished(result, benchmark)
 
@@ -104,6 +106,7 @@ def _timed_and_counted(benchmark: Benchmark, timing: Timing, cost: Cost) -> Benc
         flops=flops,
         bytes=traffic,
         peak_memory_bytes=cost.peak_memory_bytes,
+        **device_counts(cost),
     )
     if benchmark.closed_form:
         result.flops_traced, result.bytes_traced = cost.flops, cost.bytes

@@ -43,7 +43,8 @@ def image_shape(model: Model) -> tuple[int, int, int] | None:
 
 def model_benchmark(model: Model, batch: int, options: BenchOptions) -> Benchmark:
     workload = Workload(batch=batch, **options.workload)
-    require_step_room(model, workload, options.device_mesh)
+    if options.timed:
+        require_step_room(model, workload, options.device_mesh)
     shape, dataset = image_shape(model), options.dataset
     if dataset and not shape:
         raise InputError(f"--data holds images, and {model.name} takes tokens")

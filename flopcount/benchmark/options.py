@@ -47,6 +47,8 @@ class BenchOptions(Cluster, Inputs, Training, Calibrating):
         TIME_ALLOWED, "spent sampling each row, though it takes six samples at least", "1s"
     )
 
+    timed = True  # no flag: a gate may want the counts alone, for which nothing has to fit
+
     @property
     def workload(self) -> dict[str, Any]:
         """Those of a ``Workload``'s fields that were given, the batch aside."""

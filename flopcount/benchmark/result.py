@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
+from flopcount.core.device_counts import DeviceCounts
 from flopcount.core.layer_counts import LayerCount
 from flopcount.core.result import Result
 
@@ -32,7 +33,7 @@ class ScopeTime(TypedDict):
     bytes: int
 
 
-class BenchResult(BenchSettings):
+class BenchResult(BenchSettings, DeviceCounts):
     """One target at one batch size, measured on ``device``. See docs/benchmarking.md."""
 
     name: str

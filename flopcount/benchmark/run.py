@@ -25,7 +25,7 @@ def bench(options: BenchOptions, progress: Progress) -> Iterator[BenchResult]:
     stages: dict[int | None, list[BenchResult]] = defaultdict(list)
     for done, benchmark in enumerate(benchmarks):
         progress(f"timing {benchmark.label}", done, len(benchmarks))
-        if options.device_mesh:
+        if options.device_mesh or (benchmark.kind == "function" and benchmark.count().mesh):
             row = measure_sharded(benchmark, options)
         else:
             row = measure(benchmark, options, ahead.pop(done, None), progress)

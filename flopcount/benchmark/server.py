@@ -14,6 +14,7 @@ from flopcount.benchmark.options import BenchOptions
 from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
 from flopcount.core.layer_counts import gated_counts
 from flopcount.core.result import Row
+from flopcount.core.sources import shortened
 from flopcount.targets.user_code import running
 from flopcount.timing import allocator
 
@@ -46,7 +47,7 @@ class Server:
         return [{"name": job.name, "batch": job.batch} for job in self._plan(target, options)]
 
     def load(self, target: str, options: Mapping[str, Any], name: str | None) -> Row:
-        """Count and compile the target's only job, or the one called ``name``."""
+        """Count the target's only job, or the one called ``name``, and compile it to be timed."""
         from flopcount.timing.subject import jitted
 
         self._subject = None  # two jobs at once might not fit
@@ -54,12 +55,16 @@ class Server:
         if job is None:
             raise InputError(f"{target} has no {name}")
         cost = job.count()
-        self._subject = jitted(job.fn, *job.inputs().args, donate_argnums=job.donate_argnums)
+        device, assumptions = "", [*map(shortened, cost.assumptions)]
+        if not options.get("counts_only"):
+            self._subject = jitted(job.fn, *job.inputs().args, donate_argnums=job.donate_argnums)
+            device = self._subject.device
+            assumptions += allocator.assumptions(device)
         files = {key: _file_of(module) for key, module in list(sys.modules.items())}
         return {
             "counts": gated_counts(cost),
-            "device": self._subject.device,
-            "assumptions": [*cost.assumptions, *allocator.assumptions(self._subject.device)],
+            "device": device,
+            "assumptions": assumptions,
             "modules": {key: file for key, file in files.items() if file},
         }
 
@@ -74,7 +79,8 @@ class Server:
         if key not in self._planned:
             given = {"batch": options["batches"], "arg": options["arg_specs"]}
             given |= options["workload"] | options["sizes"]
-            pipeline, others = benchmarks_of(BenchOptions(targets=target, **given))
+            asked = BenchOptions(targets=target, **given)
+            pipeline, others = benchmarks_of(asked.replace(timed=not options.get("counts_only")))
             self._planned = {key: [*pipeline, *others]}
         return self._planned[key]
 

@@ -18,6 +18,10 @@ class Amounts(NamedTuple):
     matmul_flops: int = 0
     flops: int = 0
     bytes: int = 0
+    # Of one device.
+    device_matmul_flops: int = 0
+    sent_bytes: int = 0
+    held_bytes: int = 0  # at the peak
 
 
 class Line(NamedTuple):
@@ -81,7 +85,7 @@ def _cells(lines: list[Line]) -> list[list[str]]:
                 units.flops(flops),
                 units.size(moved),
             ]
-            for label, (matmul_flops, flops, moved) in lines
+            for label, (matmul_flops, flops, moved, *_) in lines
         ),
     ]
 
@@ -105,7 +109,9 @@ def _folded(siblings: list[_Branch]) -> Iterator[_Branch]:
     """In a run of numbered layers with the same products, the first stands for the others."""
 
     def likeness(branch: _Branch) -> object:
-        return re.sub(r"\d+", "", branch.name), branch.total.matmul_flops or branch.total.flops
+        total = branch.total
+        sharding = total.device_matmul_flops, total.sent_bytes
+        return re.sub(r"\d+", "", branch.name), total.matmul_flops or total.flops, sharding
 
     for _, run in groupby(siblings, likeness):
         first, *others = run

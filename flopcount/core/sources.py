@@ -1,17 +1,32 @@
-"""Telling a user's own source files from those of the libraries."""
+"""Source files: telling a user's own from the libraries', and naming them briefly."""
 
 import os
+import re
+import sys
 import sysconfig
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 @cache
 def is_library(file: str) -> bool:
     """Whether ``file`` belongs to Python, to an installed package, to JAX or to flopcount."""
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
+    installed = _INSTALLED & set(Path(file).parts)
     return bool(installed) or file.startswith(("<frozen", *_library_folders()))
+
+
+def shortened(text: str) -> str:
+    """With each path in it starting from its installed package, or from the working directory."""
+    folders = [entry for entry in sys.path if str(entry).endswith(tuple(_INSTALLED))]
+    with suppress(OSError):  # it has been deleted
+        folders.append(str(Path.cwd()))
+    for folder in folders:
+        text = re.sub(rf"(?<!\S){re.escape(f'{folder}{os.sep}')}", "", text)
+    return text
 
 
 @cache

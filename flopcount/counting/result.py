@@ -1,13 +1,28 @@
-"""The result of `count`."""
+"""The results of `count`."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypedDict
 
+from flopcount.core.collective import CollectiveKind
+from flopcount.core.device_counts import DeviceCounts
 from flopcount.core.layer_counts import LayerCount
-from flopcount.core.result import Result
+from flopcount.core.peak import HoldingKind
 
 
-class CountedTarget(Result):
+class MemoryTimeline(TypedDict):
+    """One device's memory through a step. Each list has an entry for each moment."""
+
+    progress: Sequence[float]  # from 0 to 1: a rough share of the step that has gone by
+    phase: Sequence[str]
+    bytes: Mapping[HoldingKind, Sequence[int]]
+
+
+class CountedTarget(DeviceCounts):
+    """What every row of a target says. Only its first has ``shardings`` and the timeline."""
+
     method: str | None = None
+    advice: Sequence[str] | None = None
+    memory_timeline: MemoryTimeline | None = None
     # Of a model.
     mode: str | None = None
     batch: int | None = None
@@ -20,6 +35,10 @@ class CountedTarget(Result):
     # Of a function.
     args: str | None = None
     unknown: Sequence[str] | None = None
+    # Of a part.
+    by: str | None = None
+    depth: int | None = None
+    target: str | None = None
 
 
 class CountResult(CountedTarget):
@@ -30,9 +49,31 @@ class CountResult(CountedTarget):
     matmul_flops: int
     flops: int
     bytes: int
-    peak_memory_bytes: int | None = None
+    peak_memory_bytes: int | None = None  # of a layer, its share of the peak
     transcendentals: int | None = None
-    collective_bytes: int | None = None
     layer_counts: Mapping[str, LayerCount] | None = None
-    by: str | None = None
-    target: str | None = None
+
+
+class HoldingResult(CountedTarget):
+    """Memory that is alive on a device at its peak."""
+
+    bytes: int
+    kind: HoldingKind | None  # None in the only row of a target that holds nothing
+    scope: str
+    source: str
+
+
+class CollectiveResult(CountedTarget):
+    """One that each device takes part in. A target without any has one row, whose count is 0."""
+
+    kind: CollectiveKind | None  # None if only its traffic is known
+    axes: Sequence[str]
+    group_size: int | None
+    bytes: int | None
+    count: int
+    scope: str
+    source: str
+
+
+def result_type(by: object) -> type[CountedTarget]:
+    return {"memory": HoldingResult, "collective": CollectiveResult}.get(str(by), CountResult)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from numbers import Real
 
 from flopcount.core.cost import Cost
+from flopcount.core.device_counts import device_amounts
 from flopcount.core.errors import InputError
 from flopcount.core.quantities import parse_count
 
@@ -23,10 +24,18 @@ def checked_limits(**given: float | str | None) -> dict[str, float]:
     return limits
 
 
+def _counted(cost: Cost, metric: str) -> int:
+    amounts = device_amounts(cost)
+    counted: int = amounts[metric] if metric in amounts else getattr(cost, metric)
+    return counted
+
+
 def breaches(cost: Cost, limits: Mapping[str, float]) -> Iterator[str]:
     for metric, limit in limits.items():
-        if (counted := getattr(cost, metric)) > limit:
-            layers = {name: getattr(part, metric) for name, part in cost.by_scope().items() if name}
+        if (counted := _counted(cost, metric)) > limit:
+            layers = {
+                name: _counted(part, metric) for name, part in cost.by_scope().items() if name
+            }
             largest = sorted(filter(layers.get, layers), key=lambda name: -layers[name])
             shares = ", ".join(f"{n} ({layers[n] / counted:.0%})" for n in largest[:_MOST_LAYERS])
             where = f"; the largest layers are {shares}" if shares else ""

@@ -18,6 +18,7 @@ from flopcount.targets.options import MODE, RUNNABLE_PRECISION, Inputs
 class _Revision(Inputs):
     heading = "against a revision"
     git = option(Field(str, "REV"), "run REV and the working tree as it is, interleaved")
+    counts_only = switch("skip the timing, and so need no devices and no memory for the arrays")
     max_time = option(TIME_ALLOWED, "after which an attempt at a target is inconclusive", "16s")
     batch = several(BATCH, "as for bench")
     mode = option(MODE, "as for bench")
@@ -52,6 +53,7 @@ class CompareCommand(_Revision, Command):
             "workload": self.given("mode", "precision"),
             "sizes": self.sizes,
             "arg_specs": self.arg,
+            "counts_only": self.counts_only,
         }
         for trial in compare_revision(
             self.git, self.inputs, for_workers, gate.threshold, self.max_time, progress

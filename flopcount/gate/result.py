@@ -1,6 +1,6 @@
 """The result of `compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 from flopcount.core.result import Result
@@ -15,6 +15,19 @@ class LayerChange(TypedDict):
     new: float
 
 
+class ShardingChange(TypedDict):
+    name: str
+    base: str  # as a PartitionSpec is typed
+    new: str
+    base_bytes: int  # on one device
+    new_bytes: int
+
+
+class MeshChange(TypedDict):
+    base: Mapping[str, int]  # empty for one device
+    new: Mapping[str, int]
+
+
 class Change(Result):
     """What happened to one metric of one benchmark."""
 
@@ -27,6 +40,8 @@ class Change(Result):
     ci: Sequence[float] | None = None  # of a time, with where it was measured
     device: str | None = None
     layers: Sequence[LayerChange] | None = None  # behind a count that moved
+    shardings: Sequence[ShardingChange] | None = None  # behind resharded_bytes
+    mesh_change: MeshChange | None = None  # behind a device's counts
     threshold: float = THRESHOLD
     failed: bool = False
 

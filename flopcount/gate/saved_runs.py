@@ -58,7 +58,9 @@ def _read(path: Path) -> _Benchmarks:
     with located(str(path)):
         found = benchmarks_in(results)
     if not found:
-        raise InputError(f"{path} holds no benchmarks: save them from count, bench or pytest")
+        lists = any(vars(row).get("by") for record in results for row in record.results)
+        remedy = "count without --by" if lists else "count, bench or pytest"
+        raise InputError(f"{path} holds no benchmarks: save them from {remedy}")
     return found
 
 

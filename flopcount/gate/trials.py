@@ -22,6 +22,8 @@ from flopcount.targets.loading import is_function
 if TYPE_CHECKING:
     from flopcount.timing.paired import Comparison
 
+_UNTIMED = "Only counts were compared, and nothing was timed."
+
 
 class Trial(NamedTuple):
     name: str
@@ -29,6 +31,7 @@ class Trial(NamedTuple):
     new: BenchmarkRun
     timing: TimeChange | None
     warnings: list[str]
+    assumptions: Sequence[str] = ()
 
 
 def compare_revision(
@@ -56,7 +59,7 @@ def compare_revision(
         for done, job in enumerate(jobs):
             progress(f"comparing {job.label}", done, len(jobs))
             waiting.append(sides.trial(job))
-            if sides.timed:
+            if sides.compared:
                 yield from waiting
                 waiting.clear()
         if waiting:
@@ -97,7 +100,7 @@ class _Sides:
     threshold: float
     max_time_s: float
     comparisons: int
-    timed: bool = False
+    compared: bool = False
     _on_cpu: bool = False  # as far as is known
     _borrowed: set[Path] = field(default_factory=set)
 
@@ -113,6 +116,11 @@ class _Sides:
                 None,
                 [warning],
             )
+        self.compared = True
+        warnings = list(self._doubts(job.target, after["modules"]))
+        base, new = (BenchmarkRun(side["counts"], {}) for side in (before, after))
+        if job.options.get("counts_only"):
+            return Trial(job.label, base, new, None, warnings, [_UNTIMED, *after["assumptions"]])
         attempts = [self._time(before, after)]
         # A process can be a few percent slower than its twin for as long as it lives, by the
         # luck of its memory layout, and no interval shows that. So fresh ones must agree.
@@ -120,10 +128,7 @@ class _Sides:
             self.base.stop()
             self.new.stop()
             attempts.append(self._time(*self._load(job)))
-        self.timed = True
         timing = combined(attempts) | {"assumptions": after["assumptions"]}
-        warnings = list(self._doubts(job.target, after["modules"]))
-        base, new = (BenchmarkRun(side["counts"], {}) for side in (before, after))
         return Trial(job.label, base, new, timing, warnings)
 
     def _load(self, job: _Case) -> tuple[Row, Row]:
@@ -131,7 +136,7 @@ class _Sides:
         load = partial(Worker.send, method="load", options=job.options, name=job.member)
         load(self.new, target=job.target)
         # A GPU's compiler picks kernels by timing them, so two at once would spoil both choices.
-        if together := self._on_cpu:
+        if together := self._on_cpu or job.options.get("counts_only"):
             load(self.base, target=old_target)
         after = self.new.receive()
         self._on_cpu = after["device"].startswith("CPU")

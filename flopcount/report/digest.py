@@ -4,7 +4,15 @@ import json
 from collections.abc import Hashable, Sequence
 
 from flopcount.core.result import Result
-from flopcount.results.benchmarks import TIME, BenchmarkRun, benchmarks_in, key_of, short_names
+from flopcount.results.benchmarks import (
+    DEVICE_COUNTS,
+    PEAK,
+    TIME,
+    BenchmarkRun,
+    benchmarks_in,
+    key_of,
+    short_names,
+)
 from flopcount.results.record import Record
 
 HISTORY = "history"
@@ -22,6 +30,11 @@ class History(Result):
     def series(self, metric: str) -> list[tuple[BenchmarkRun, float]]:
         """The runs that have a metric. For a time, only those on the latest one's machine."""
         found = [(run, value) for run in self.runs if (value := run.value(metric))]
+        if metric in (PEAK, *DEVICE_COUNTS) and any(run.is_sharded for run, _ in found):
+            # Those that ignored sharding counted something else.
+            return [each for each in found if each[0].counts_devices]
+        if metric in DEVICE_COUNTS:
+            return []
         return [each for each in found if metric != TIME or each[0].machine == found[-1][0].machine]
 
     def overall(self, metric: str) -> float | None:

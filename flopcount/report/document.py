@@ -51,6 +51,7 @@ class Document:
     headline: str  # the answer, in a sentence
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()  # how to read the tables, and what was assumed
+    advice: Sequence[str] = ()  # what the user might change
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,7 @@ from flopcount.core.errors import InputError
 from flopcount.core.result import read_as
 from flopcount.gate.result import Change
 from flopcount.report.metrics import METRICS
-from flopcount.results.benchmarks import TIME, benchmarks_in
+from flopcount.results.benchmarks import DEVICE_COUNTS, RESHARDED, TIME, benchmarks_in
 from flopcount.results.record import Record
 
 
@@ -27,7 +27,8 @@ def as_github_action_benchmark(records: Sequence[Record]) -> str:
 def _measured(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
     for key, (*_, latest) in benchmarks_in(records).items():
         for metric in METRICS:
-            if (value := latest.value(metric)) is None:
+            repeats_whole = metric in DEVICE_COUNTS and not latest.is_sharded
+            if repeats_whole or (value := latest.value(metric)) is None:
                 continue
             entry = _entry(str(key), metric, value)
             if metric == TIME:
@@ -41,7 +42,7 @@ def _compared(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         changes = record.results if record.command == "compare" else ()
         for change in (read_as(Change, each) for each in changes):
-            if change.new is not None:
+            if change.new is not None and change.metric != RESHARDED:
                 yield _entry(change.name, change.metric, change.new) | {"extra": change.verdict}
 
 

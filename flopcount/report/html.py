@@ -36,6 +36,7 @@ class _Section(NamedTuple):
     origin: str
     charts: list[tuple[Chart, Markup]]
     tables: Sequence[Table]
+    advice: Sequence[str]
     warnings: list[str]
     notes: Sequence[str]
 
@@ -99,7 +100,16 @@ def _section(record: Record, title: str, index: int) -> _Section:
     warnings = dict.fromkeys(map(printable, record.warnings))
     notes = [note for note in document.notes if not any(warning in note for warning in warnings)]
     origin = "" if record.command == HISTORY else _origin(record.environment)
-    return _Section(title, document.headline, origin, drawn, document.tables, list(warnings), notes)
+    return _Section(
+        title,
+        document.headline,
+        origin,
+        drawn,
+        document.tables,
+        document.advice,
+        list(warnings),
+        notes,
+    )
 
 
 def _origin(made: dict[str, Any]) -> str:

@@ -34,6 +34,11 @@ def print_document(document: Document, stream: TextIO, width: int | None = None)
         for part, columns in enumerate(_parts(widths, table.keys, console.width)):
             console.line(1 if part else 0)
             console.print(_rich_table(table, columns, widths), crop=False)
+    if document.advice:
+        console.line()
+        _print_wrapped(console, Text("Advice", style="italic"), prose)
+    for advice in document.advice:
+        _print_wrapped(console, Text(advice), prose, bullet="· ")
     console.line(1 if document.notes else 0)
     for note in document.notes:
         _print_wrapped(console, Text(note, style="dim"), prose, bullet="· ")

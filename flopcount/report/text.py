@@ -25,6 +25,7 @@ _LATEX = str.maketrans(
         "₀": "$_0$",
         "–": "--",
         "−": "$-$",
+        "→": r"$\rightarrow$",
     }
 )
 
@@ -62,9 +63,15 @@ def as_markdown(document: Document) -> str:
         if table.title:
             blocks.append(f"*{_escape_markdown(table.title)}*")
         blocks.append(_tabulate(table, "pipe", _escape_markdown))
+    if document.advice:
+        blocks += ["*Advice*", _bullets(document.advice), *["*Notes*"] * bool(document.notes)]
     if document.notes:
-        blocks.append("\n".join(f"- {_escape_markdown(note)}" for note in document.notes))
+        blocks.append(_bullets(document.notes))
     return "\n\n".join(blocks) + "\n"
+
+
+def _bullets(sentences: Sequence[str]) -> str:
+    return "\n".join(f"- {_escape_markdown(each)}" for each in sentences)
 
 
 def _escape_markdown(text: str) -> str:
@@ -79,6 +86,7 @@ def as_latex(document: Document) -> str:
         if table.title:
             blocks.append(f"\\emph{{{_escape_latex(table.title)}}}")
         blocks.append(_tabulate(table, "latex_raw", _escape_latex))
+    blocks.extend(f"\\emph{{Advice:}} {_escape_latex(advice)}" for advice in document.advice)
     blocks.extend(f"{{\\small {_escape_latex(note)}}}" for note in document.notes)
     return "\n\n".join(blocks) + "\n"
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
+from flopcount.core.device_counts import Sharding
 from flopcount.core.errors import InputError
 from flopcount.core.limits import LARGEST_AMOUNT
 from flopcount.core.result import Row
@@ -15,19 +16,27 @@ Metric = Literal[
     "flops",
     "bytes",
     "peak_memory_bytes",
+    "device_matmul_flops",
+    "device_flops",
+    "collective_bytes",
     # For a kernel, `bench` gives closed forms, and only the traced counts follow its code.
     "flops_traced",
     "bytes_traced",
     "median_s",
+    # No row has this one: it is what a device holds of the arrays that two runs shard differently.
+    "resharded_bytes",
 ]
-COUNTS: tuple[Metric, ...] = get_args(Metric)[:-1]
+COUNTS: tuple[Metric, ...] = get_args(Metric)[:-2]
+DEVICE_COUNTS: tuple[Metric, ...] = ("device_matmul_flops", "device_flops", "collective_bytes")
+PEAK: Metric = "peak_memory_bytes"
+RESHARDED: Metric = "resharded_bytes"
 TIME: Metric = "median_s"
 METRICS = (*COUNTS, TIME)
 
 # Rows of one name that differ in any of these are different benchmarks.
 _SETTINGS = (
     *("target", "mode", "batch", "precision", "optimizer", "remat", "frozen"),
-    *("image_size", "seq_len", "classes", "args", "data", "mesh", "by", "input_shape"),
+    *("image_size", "seq_len", "classes", "args", "data", "mesh", "by", "depth", "input_shape"),
 )
 
 
@@ -49,7 +58,43 @@ class BenchmarkRun:
 
     def value(self, metric: str) -> int | float | None:
         value: int | float | None = self.row.get(metric)
-        return value
+        # A layer's share of the peak jumps whenever the peak moves to another moment.
+        return None if metric == PEAK and self.row.get("by") else value
+
+    @property
+    def counts_devices(self) -> bool:
+        """Whether it is from a release that understood sharding."""
+        return self.row.get("device_matmul_flops") is not None
+
+    @property
+    def is_sharded(self) -> bool:
+        devices = self.row.get("devices", 1)
+        return self.counts_devices and is_amount(devices) and devices > 1
+
+    @property
+    def split_evenly(self) -> bool:
+        return bool(self.row.get("split_evenly"))
+
+    @property
+    def mesh_shape(self) -> dict[str, int]:
+        shape: dict[str, int] = self._checked("mesh_shape", dict[str, int])
+        return shape
+
+    @property
+    def shardings(self) -> dict[str, Sharding]:
+        shardings: dict[str, Sharding] = self._checked("shardings", dict[str, Sharding])
+        return shardings
+
+    def _checked(self, key: str, kind: type) -> Any:
+        """Passing over a damaged one would let a change of sharding through."""
+        if not self.row.get(key):
+            return {}
+        import msgspec
+
+        try:
+            return msgspec.convert(self.row[key], kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{key} of {self.row.get('name')!r} is damaged: {error}") from error
 
     def per_layer(self, metric: str) -> dict[str, float]:
         layers = self.row.get("layer_counts")

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from inspect import get_annotations
 from typing import Any
 
+from flopcount.core.device_counts import DeviceCounts
 from flopcount.core.errors import InputError
 from flopcount.core.layer_counts import LayerCount
-from flopcount.core.result import Result, Row
+from flopcount.core.result import Row
 from flopcount.results.record import Record, refuse_newer
 
 COMMAND = "pytest"
 
 
-class PytestResult(Result):
+class PytestResult(DeviceCounts):
     """All but the first two are what jax_benchmark puts in extra_info, beside users' own."""
 
     name: str
@@ -34,6 +36,7 @@ class PytestResult(Result):
 _OURS = [
     key.name for key in fields(PytestResult) if key.name not in ("name", "median_s", "warnings")
 ]
+_OF_DEVICES = get_annotations(DeviceCounts)
 
 
 def is_run(value: Any) -> bool:
@@ -50,7 +53,9 @@ def record_of(run: dict[str, Any], place: str) -> Record:
 
 
 def row_with(name: str, median_s: float | None, extra_info: dict[str, Any]) -> Row:
-    ours = {key: extra_info[key] for key in _OURS if key in extra_info}
+    # Without jax_benchmark, a key such as "devices" is the user's own.
+    theirs = () if "device_matmul_flops" in extra_info else _OF_DEVICES
+    ours = {key: extra_info[key] for key in _OURS if key in extra_info and key not in theirs}
     return {"name": name, "median_s": median_s, **ours}
 
 

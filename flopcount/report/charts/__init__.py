@@ -5,10 +5,11 @@ from typing import Any
 
 from flopcount.benchmark.result import BenchResult
 from flopcount.core.result import Result
+from flopcount.counting.result import CountedTarget
 from flopcount.freezing.result import FreezeOutResult
 from flopcount.gate.result import Change
 from flopcount.planning.result import PlanResult
-from flopcount.report.charts import changes, freezeout, layers, plans, predictions, roofline
+from flopcount.report.charts import changes, freezeout, layers, memory, plans, predictions, roofline
 from flopcount.report.charts.canvas import Chart
 from flopcount.report.digest import History
 
@@ -25,12 +26,13 @@ _MAKERS: Sequence[tuple[type[Result], Callable[[Sequence[Any]], Iterator[Chart]]
     (PlanResult, plans.time_breakdown),
     (BenchResult, layers.time_per_layer),
     (Result, layers.cost_per_layer),
+    (CountedTarget, memory.memory_over_step),
     (Change, changes.compared),
     (History, changes.history),
 )
 
 
 def charts_of(results: Sequence[Result]) -> list[Chart]:
-    """``results`` are all of one type."""
+    """``results`` are all of one command."""
     makers = (make for kind, make in _MAKERS if results and isinstance(results[0], kind))
     return [chart for make in makers for chart in make(results)]

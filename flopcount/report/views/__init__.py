@@ -1,7 +1,7 @@
 """What each command's results look like.
 
 A command's module has their type, ``RESULT``, and a ``document`` that is made from them alone, so
-that saved ones can be reported later.
+that saved ones can be reported later. Where there are several types, ``result_type`` gives a row's.
 """
 
 from dataclasses import replace
@@ -19,8 +19,9 @@ _SHARED_VIEWS = {"densenet": "freezeout", "list": "listing"}
 
 def typed(record: Record) -> Record:
     """With results of its command's type. Saved ones that don't fit that are refused."""
-    kind = _view(record.command).RESULT
-    return replace(record, results=[read_as(kind, result) for result in record.results])
+    view = _view(record.command)
+    kind_of = getattr(view, "result_type", lambda _: view.RESULT)
+    return replace(record, results=[read_as(kind_of(row), row) for row in record.results])
 
 
 def document_of(record: Record) -> Document:
@@ -30,7 +31,8 @@ def document_of(record: Record) -> Document:
     document: Document = _view(record.command).document(results)
     assumptions = [text for result in results for text in result.assumptions]
     notes = dict.fromkeys(map(printable, [*document.notes, *assumptions]))
-    return replace(document, headline=printable(document.headline), notes=list(notes))
+    advice = dict.fromkeys(map(printable, document.advice))
+    return Document(printable(document.headline), document.tables, list(notes), list(advice))
 
 
 def _view(command: str) -> ModuleType:

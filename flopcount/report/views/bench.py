@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from flopcount.benchmark.result import BenchResult, ScopeTime
 from flopcount.core import units
+from flopcount.core.device_counts import mesh_in_words
 from flopcount.report.document import Cell, Document, Table, cell
 
 _MOST_LAYERS = 40
@@ -94,7 +95,7 @@ def _headline(rows: Sequence[BenchResult], fed: Sequence[BenchResult]) -> str:
     row = shares[0][1] if shares else rows[0]
     took = f"{_label(row)} takes {units.duration(row.median_s)}"
     if not shares:
-        return f"{took} on a mesh of {row.mesh}."
+        return f"{took} on a mesh of {row.mesh or mesh_in_words(row.mesh_shape)}."
     (most, best), (least, worst) = (pick(shares, key=lambda each: each[0]) for pick in (max, min))
     if len(shares) == 1:
         return f"{took}, and runs at {units.percent(most)} of this machine's measured limit."

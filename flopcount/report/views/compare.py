@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from flopcount.gate.result import Change
 from flopcount.report.document import Cell, Document, Table, cell
 from flopcount.report.metrics import METRICS, change
-from flopcount.results.benchmarks import COUNTS, TIME
+from flopcount.report.views import _resharding
+from flopcount.results.benchmarks import RESHARDED, TIME
 
 _MOST_ROWS = 30  # past this, unchanged counts are summed up in a note
 _MOST_LAYERS = 5
@@ -25,18 +26,32 @@ def document(rows: Sequence[Change]) -> Document:
         shown = [row for row in judged if row.verdict != "same" or row.metric == TIME]
     tables = [
         Table.of("", map(_cells, shown), keys=2),
+        _resharding.table(rows),
         Table.of("Layers responsible", _layers(judged), keys=2),
         Table.of("On one side only, and so not judged", _one_sided(rows)),
     ]
     notes = list(_notes(rows, len(judged) - len(shown)))
-    return Document(_headline(rows, judged), [table for table in tables if table.cells], notes)
+    headline = _headline(rows, judged) + _on_sharding(rows, judged)
+    return Document(headline, [table for table in tables if table.cells], notes)
+
+
+def _worst(rows: Sequence[Change]) -> Change | None:
+    """A total says more than the resharded arrays do, whose ratio is nearly always larger."""
+    slower = (row for row in rows if row.verdict == "slower")
+    return max(slower, key=lambda r: (r.metric != RESHARDED, r.ratio or float("inf")), default=None)
+
+
+def _on_sharding(rows: Sequence[Change], judged: Sequence[Change]) -> str:
+    """Of the benchmark that the headline is about, if it is about one."""
+    subject = _worst(judged) or (rows[0] if _names(rows) == 1 else None)
+    return _resharding.sentence([row for row in rows if subject and row.name == subject.name])
 
 
 def _headline(rows: Sequence[Change], judged: Sequence[Change]) -> str:
     threshold = f"{100 * rows[0].threshold:g}%"
     total = _benchmarks(judged)
-    if slower := [row for row in judged if row.verdict == "slower"]:
-        worst = max(slower, key=lambda row: row.ratio or float("inf"))
+    if worst := _worst(judged):
+        slower = [row for row in judged if row.verdict == "slower"]
         how = f"{change(worst.ratio)} in" if worst.ratio else "up from zero in"
         return (
             f"Failed: {_names(slower)} of {total} rose by more than {threshold}. The worst is "
@@ -95,6 +110,8 @@ def _one_sided(rows: Sequence[Change]) -> Iterator[list[Cell]]:
 def _notes(rows: Sequence[Change], left_out: int) -> Iterator[str]:
     if left_out:
         yield f"{left_out:,} counts within the threshold are not listed; --format json has them."
+    if any(row.metric == RESHARDED for row in rows):
+        yield "Resharded arrays are the arguments whose sharding changed, as one device holds them."
     if devices := sorted({row.device for row in rows if row.ci and row.device}):
         yield (
             f"Times were measured on {' and '.join(devices)}. Their intervals hold together with "
@@ -106,7 +123,7 @@ def _notes(rows: Sequence[Change], left_out: int) -> Iterator[str]:
 
 def _cells(row: Change) -> list[Cell]:
     metric = METRICS[row.metric]
-    word = _OF_COUNTS.get(row.verdict, row.verdict) if row.metric in COUNTS else row.verdict
+    word = _OF_COUNTS.get(row.verdict, row.verdict) if row.metric != TIME else row.verdict
     return [
         cell("benchmark", row.name),
         cell("metric", metric.label),

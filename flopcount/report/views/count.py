@@ -1,12 +1,18 @@
 """The results of `count`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from flopcount.core import units
 from flopcount.core.cost_tree import UNNAMED, Amounts, Line, tree_lines
-from flopcount.counting.result import CountResult
+from flopcount.core.device_counts import mesh_in_words
+from flopcount.core.result import Result
+from flopcount.counting import result
+from flopcount.counting.result import CountedTarget, CountResult
 from flopcount.report.document import Cell, Document, Table, cell
+from flopcount.report.views import _collectives, _memory
 
 _METHODS = {
     "analytic": "Counted from the layers' shapes. Matmul FLOPs are exact; other arithmetic, "
@@ -14,38 +20,74 @@ _METHODS = {
     "traced": "Counted from the jaxpr, without dead code. Traffic allows for what XLA fuses; it "
     "and the peak memory (inputs, outputs and temporaries) are estimates.",
 }
+_LISTS = {"memory": _memory, "collective": _collectives}
 
-RESULT = CountResult
+
+def result_type(row: Result) -> type[Result]:
+    return result.result_type(vars(row).get("by"))
 
 
-def document(rows: Sequence[CountResult]) -> Document:
+def document(rows: Sequence[Any]) -> Document:
     wholes = [row for row in rows if not row.by]
     parts = [row for row in rows if row.by]
-    views = [list(view) for _, view in groupby(parts, lambda row: (_subject(row), row.by))]
-    tables = [*([_wholes(wholes)] if wholes else []), *map(_parts, views)]
-    return Document(_headline(wholes[-1:] or views[-1]), tables, list(_notes(rows)))
+    views = [list(view) for _, view in groupby(parts, lambda r: (_subject(r), r.by, r.depth))]
+    sections = [*([_of_wholes(wholes)] if wholes else []), *map(_section, views)]
+    several = len({_subject(row) for row in rows}) > 1
+    return Document(
+        sections[0 if wholes else -1].headline,
+        [table for section in sections for table in section.tables],
+        [*(note for section in sections for note in section.notes), *_notes(rows)],
+        [f"{_name(row)}: " * several + text for row in rows for text in row.advice or ()],
+    )
 
 
-def _subject(row: CountResult) -> str:
-    name = row.target or row.name
+def _section(rows: Sequence[Any]) -> Document:
+    if listing := _LISTS.get(rows[0].by):
+        section: Document = listing.section(_subject(rows[0]), rows)
+        caveat = " That is on the assumptions below." if rows[0].assumptions else ""
+        return replace(section, headline=section.headline + caveat)
+    return Document(_headline(rows), [_parts(rows)], list(_notes_on_work(rows)))
+
+
+def _of_wholes(rows: Sequence[CountResult]) -> Document:
+    sharded = [row for row in rows if row.mesh_shape]
+    tables = [_wholes(rows), *([_of_each_device(sharded)] if sharded else [])]
+    return Document(_headline(rows[-1:]), tables, list(_notes_on_work(rows)))
+
+
+def _name(row: CountedTarget) -> str:
+    return row.target or str(vars(row).get("name"))
+
+
+def _subject(row: CountedTarget) -> str:
     if not row.mode:
-        return f"One call of {name}"
+        return f"One call of {_name(row)}"
     step = "training step" if row.mode == "train" else "forward pass"
     shape = "×".join(map(str, [row.batch, *(row.input_shape or ())]))
-    return f"One {step} of {name} on {shape} in {row.precision}"
+    return f"One {step} of {_name(row)} on {shape} in {row.precision}"
 
 
 def _headline(rows: Sequence[CountResult]) -> str:
-    total = _total(rows)
-    at_least = "at least " if rows[0].unknown else ""
-    caveat = ", on the assumptions below" if rows[0].assumptions else ""
-    return (
-        f"{_subject(rows[0])} takes {at_least}{units.flops(total.flops)}, of which "
+    first, total = rows[0], _total(rows)
+    at_least = "at least " if first.unknown else ""
+    caveat = ", on the assumptions below" if first.assumptions else ""
+    whole = (
+        f"{_subject(first)} takes {at_least}{units.flops(total.flops)}, of which "
         f"{units.flops(total.matmul_flops)} in matmuls and convolutions{caveat}."
+    )
+    if not (first.mesh_shape and first.devices):
+        return whole
+    own = units.flops(sum(row.device_flops or 0 for row in rows))
+    sent = units.size(total.sent_bytes) if total.sent_bytes else "nothing"
+    peak = f" Peak memory is {units.size(total.held_bytes)} per device." if total.held_bytes else ""
+    return (
+        f"{whole} On the mesh {mesh_in_words(first.mesh_shape)}, each of {first.devices:,} "
+        f"devices does {at_least}{own} and sends {sent}.{peak}"
     )
 
 
 def _wholes(rows: Sequence[CountResult]) -> Table:
+    """What a sharded one sends and holds is in the next table, under a device's name."""
     cells = (
         [
             cell("name", row.name),
@@ -53,25 +95,50 @@ def _wholes(rows: Sequence[CountResult]) -> Table:
             cell("matmul FLOPs", row.matmul_flops, units.whole),
             *_work(_amounts(row))[1:],
             cell("collectives", row.collective_bytes or None, units.size),
+            cell("peak memory", None if row.mesh_shape else row.peak_memory_bytes, units.size),
+        ]
+        for row in rows
+    )
+    return Table.of("All devices" if any(row.mesh_shape for row in rows) else "", cells)
+
+
+def _of_each_device(rows: Sequence[CountResult]) -> Table:
+    cells = (
+        [
+            cell("name", row.name),
+            cell("mesh", mesh_in_words(row.mesh_shape)),
+            cell("matmul FLOPs", row.device_matmul_flops, units.whole),
+            cell("all arithmetic", row.device_flops, units.flops),
+            cell("sends", _amounts(row).sent_bytes, units.size),
             cell("peak memory", row.peak_memory_bytes, units.size),
         ]
         for row in rows
     )
-    return Table.of("", cells)
+    return Table.of("Each device", cells)
 
 
 def _parts(rows: Sequence[CountResult]) -> Table:
-    by, total = rows[0].by, _total(rows)
+    by, total, sharded = rows[0].by, _total(rows), bool(rows[0].mesh_shape)
     if by == "scope":
         lines = tree_lines((_scope(row.name), _amounts(row)) for row in rows)
     else:
         ordered = rows if by == "phase" else sorted(rows, key=lambda row: -row.flops)
         lines = [*(Line(row.name, _amounts(row)) for row in ordered), Line("total", total)]
+
+    def on_a_device(part: Amounts) -> Iterator[Cell]:
+        if sharded:
+            yield cell("a device's matmul", part.device_matmul_flops, units.flops)
+            yield cell("a device sends", part.sent_bytes, units.size)
+        if total.held_bytes:
+            yield cell("a device holds" if sharded else "held at peak", part.held_bytes, units.size)
+            yield cell("share of peak", part.held_bytes / total.held_bytes, units.percent)
+
     cells = (
         [
             cell("layer" if by == "scope" else str(by), label),
             cell("share", part.flops / (total.flops or 1), units.percent),
             *_work(part),
+            *on_a_device(part),
         ]
         for label, part in lines
     )
@@ -91,15 +158,30 @@ def _scope(name: str) -> tuple[str, ...]:
 
 
 def _amounts(row: CountResult) -> Amounts:
-    return Amounts(row.matmul_flops, row.flops, row.bytes)
+    return Amounts(
+        row.matmul_flops,
+        row.flops,
+        row.bytes,
+        row.device_matmul_flops or 0,
+        (row.collective_bytes or 0) // (row.devices or 1),
+        row.peak_memory_bytes or 0,
+    )
 
 
 def _total(rows: Sequence[CountResult]) -> Amounts:
     return Amounts(*map(sum, zip(*map(_amounts, rows), strict=True)))
 
 
-def _notes(rows: Sequence[CountResult]) -> Iterator[str]:
+def _notes_on_work(rows: Sequence[CountResult]) -> Iterator[str]:
     yield "A multiply-accumulate is 2 FLOPs. Masked attention scores count."
+    if any(row.mesh_shape for row in rows):
+        yield (
+            "Totals are for the program as it is written. A device's work is the busiest one's, "
+            "with whatever others repeat, and its memory the fullest one's."
+        )
+
+
+def _notes(rows: Sequence[CountedTarget]) -> Iterator[str]:
     for row in rows:
         if method := _METHODS.get(row.method or ""):
             yield method

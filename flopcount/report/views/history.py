@@ -8,7 +8,7 @@ from flopcount.report.document import Document, Table, cell
 from flopcount.report.metrics import METRICS, change
 from flopcount.results.benchmarks import COUNTS, TIME
 
-SHOWN = ("flops", "bytes", "peak_memory_bytes", TIME)
+SHOWN = ("flops", "bytes", "peak_memory_bytes", "device_flops", "collective_bytes", TIME)
 
 RESULT = History
 
