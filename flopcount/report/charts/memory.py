@@ -32,13 +32,14 @@ _COLOURS: dict[HoldingKind, str] = {
     "weights": BLUE,
     "optimizer": SKY,
     "inputs": GREY,
+    "results": RED,
     "gradients": ORANGE,
     "activations": GREEN,
-    "results": RED,
     "temporaries": PURPLE,
 }
 _PHASES = {"forward": "forward", "backward": "backward", "recompute": "backward", "other": "update"}
 _SHORTEST_PHASE = 0.04  # of the step: less than that between two others is only an interruption
+_THINNEST_SEEN = 0.003  # of the thickest band
 _LETTER_WIDTH = 0.019  # of the axis
 
 
@@ -59,13 +60,19 @@ def memory_over_step(rows: Sequence[CountedTarget]) -> Iterator[Chart]:
         if len(timeline["progress"]) < 2 or not any(map(any, timeline["bytes"].values())):
             continue
         whose = f" for one of {row.devices:,} devices" if row.mesh_shape and row.devices else ""
-        loops = " One trip of each loop stands for them all." if row.method == "traced" else ""
+        loops = " A loop is drawn as one of its trips." if row.method == "traced" else ""
         yield Chart(
             f"Memory over the step: {label(name, 40)}",
             f"Counted{whose}. Widths are a guess from FLOPs and traffic, and not times.{loops}",
             partial(_draw, timeline),
-            [Key(kind, colour) for kind, colour in _COLOURS.items() if kind in timeline["bytes"]],
+            _legend(timeline),
         )
+
+
+def _legend(timeline: MemoryTimeline) -> list[Key]:
+    most = {kind: max(sizes) for kind, sizes in timeline["bytes"].items()}
+    least = _THINNEST_SEEN * max(most.values())
+    return [Key(kind, colour) for kind, colour in _COLOURS.items() if most.get(kind, 0) > least]
 
 
 def phases_of(timeline: MemoryTimeline) -> list[Stretch]:
@@ -108,8 +115,9 @@ def _draw(timeline: MemoryTimeline, axes: Axes) -> None:
 def _mark_peak(axes: Axes, progress: float, peak: float) -> None:
     axes.plot(progress, peak, "o", color=INK, markersize=4.5, clip_on=False, zorder=4)
     side = "left" if progress < 0.15 else "right" if progress > 0.85 else "center"
+    clear = {"facecolor": "white", "linewidth": 0, "pad": 1}
     text, place = f"peak {units.size(peak)}", (progress, peak)
-    axes.annotate(text, place, (0, 6), textcoords="offset points", ha=side, fontsize=9)
+    axes.annotate(text, place, (0, 6), textcoords="offset points", ha=side, fontsize=9, bbox=clear)
 
 
 def _mark_phases(axes: Axes, stretches: Sequence[Stretch]) -> None:

@@ -29,9 +29,9 @@ def section(subject: str, rows: Sequence[HoldingResult]) -> Document:
 
     def line(group: Sequence[HoldingResult], kind: str | None, *place: str | None) -> list[Cell]:
         return [
-            *amount(sum(row.bytes for row in group)),
             cell("kind", kind),
             *map(cell, ("scope", "source"), place),
+            *amount(sum(row.bytes for row in group)),
         ]
 
     kinds: Counter[str] = Counter()
@@ -43,7 +43,7 @@ def section(subject: str, rows: Sequence[HoldingResult]) -> Document:
     lines += [line(rest, None, f"{len(rest):,} smaller", None)] if rest else []
     tables = [
         Table.of("By kind", ([cell("kind", kind), *amount(size)] for kind, size in totals)),
-        Table.of("Alive at the peak", lines),
+        Table.of("Alive at the peak", lines, keys=2),
     ]
     return Document(_headline(subject, rows[0], kinds), tables, _notes(rows, len(shown)))
 
