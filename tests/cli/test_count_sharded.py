@@ -66,6 +66,13 @@ def test_one_device_has_no_collectives(cli, rows):
     assert (row["devices"], row["device_matmul_flops"]) == (1, row["matmul_flops"])
 
 
+def test_a_guessed_split_does_not_claim_that_nothing_is_sent(cli, counted_as):
+    ops = (Op("add", "elementwise", "float32", flops=8),)
+    counted_as(Cost(ops, mesh={"data": 4}, _device_ops=ops))
+    assert "sends an unknown amount" in " ".join(cli("count", TARGET).out.split())
+    assert "that could be counted" in cli("count", TARGET, "--by", "collective").out
+
+
 def test_depth_needs_a_view_with_layers(refusal):
     assert "--depth needs --by scope" in refusal("count", "mlp", "--by", "phase", "--depth", 1)
 

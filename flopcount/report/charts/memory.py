@@ -93,7 +93,7 @@ def _joined(stretches: Sequence[Stretch]) -> list[Stretch]:
 
 
 def _draw(timeline: MemoryTimeline, axes: Axes) -> None:
-    edges = [*timeline["progress"], 1.0]
+    edges = [*map(float, timeline["progress"]), 1.0]
     totals = [0.0] * len(timeline["progress"])
     stacks = []
     for kind in filter(timeline["bytes"].__contains__, _COLOURS):

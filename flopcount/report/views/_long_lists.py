@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from flopcount.core.cost_tree import UNNAMED
 from flopcount.counting.result import CollectiveResult, HoldingResult
@@ -12,11 +12,6 @@ _MOST_LINES = 20
 _FILE_AND_LINE = re.compile(r".*:\d+")
 
 Listed = TypeVar("Listed", HoldingResult, CollectiveResult)
-
-
-class Place(NamedTuple):
-    layer: str
-    source: str | None
 
 
 def abridged(
@@ -35,10 +30,11 @@ def abridged(
     return lines[:_MOST_LINES], [row for group in lines[_MOST_LINES:] for row in group]
 
 
-def place_of(line: Sequence[Listed]) -> Place:
+def place_of(line: Sequence[Listed]) -> tuple[str, str | None]:
+    """Its scope and its source."""
     scopes, sources = [row.scope for row in line], [row.source for row in line]
     layers = len(set(scopes))
-    return Place(
+    return (
         (_starred(scopes) or UNNAMED) + (f" ({layers:,} layers)" if layers > 1 else ""),
         _starred(sources) or None,
     )

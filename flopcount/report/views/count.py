@@ -79,6 +79,8 @@ def _headline(rows: Sequence[CountResult]) -> str:
         return whole
     own = units.flops(sum(row.device_flops or 0 for row in rows))
     sent = units.size(total.sent_bytes) if total.sent_bytes else "nothing"
+    if first.split_evenly:
+        sent = f"at least {sent}" if total.sent_bytes else "an unknown amount"
     peak = f" Peak memory is {units.size(total.held_bytes)} per device." if total.held_bytes else ""
     return (
         f"{whole} On the mesh {mesh_in_words(first.mesh_shape)}, each of {first.devices:,} "
@@ -109,7 +111,7 @@ def _of_each_device(rows: Sequence[CountResult]) -> Table:
             cell("mesh", mesh_in_words(row.mesh_shape)),
             cell("matmul FLOPs", row.device_matmul_flops, units.whole),
             cell("all arithmetic", row.device_flops, units.flops),
-            cell("sends", _amounts(row).sent_bytes, units.size),
+            cell("sends", None if row.split_evenly else _amounts(row).sent_bytes, units.size),
             cell("peak memory", row.peak_memory_bytes, units.size),
         ]
         for row in rows
