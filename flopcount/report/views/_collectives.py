@@ -50,8 +50,8 @@ def section(subject: str, rows: _Rows) -> Document:
     lines += [line(rest, None, f"{len(rest):,} smaller", None)] if rest else []
     at_least = "at least " if first.split_evenly else ""
     headline = (
-        f"{subject} runs {at_least}{count:,} collective{'s' * (count != 1)} on the mesh {mesh}. Each of "
-        f"{devices:,} devices sends {at_least}{units.size(_sent(rows) // devices)}."
+        f"{subject} runs {at_least}{count:,} collective{'s' * (count != 1)} on the mesh {mesh}. "
+        f"Each of {devices:,} devices sends {at_least}{units.size(_sent(rows) // devices)}."
     )
     tables = [Table.of("By kind", summary, keys=2), Table.of("Collectives", lines, keys=2)]
     return Document(headline, tables, _notes(rows, len(shown)))
