@@ -56,6 +56,11 @@ class Op(NamedTuple):
     repeat: int = 1
 
 
+def senders_of(op: Op, devices: int) -> int:
+    """How many send what an operation in a device's table does."""
+    return round(devices * op.collective.senders) if op.collective else devices
+
+
 class Memory(NamedTuple):
     """The bytes that are alive at one moment. In a ``Step``, each is an array of them."""
 
@@ -97,6 +102,7 @@ class Cost:
     shardings: Mapping[str, str] = field(default_factory=dict, hash=False)  # by argument
     _timeline: tuple[Moment, ...] = ()
     _device_ops: tuple[Op, ...] = ()
+    _split_evenly: bool = False  # as a guess, where the partitioner couldn't be asked
 
     @property
     def devices(self) -> int:
@@ -150,11 +156,15 @@ class Cost:
 
     def by_scope(self, depth: int | None = None) -> dict[str, "Cost"]:
         """Cost per layer, named ``outer/inner``; ``depth`` keeps only the outer levels."""
+        parts = self._grouped(lambda op: "/".join(op.scope[:depth]))
         held = defaultdict(list)
         for each in self.memory:
-            held["/".join(each.scope.split("/")[:depth])].append(each)
-        parts = self._grouped(lambda op: "/".join(op.scope[:depth]))
-        return {name: part._holding(held[name]) for name, part in parts.items()}
+            name = "/".join(each.scope.split("/")[:depth])
+            while name and name not in parts:  # as for an argument that nothing reads
+                name = name.rpartition("/")[0]
+            held[name].append(each)
+        idle = Cost(mesh=self.mesh)
+        return {name: parts.get(name, idle)._holding(held[name]) for name in (*parts, *held)}
 
     def by_phase(self) -> dict[str, "Cost"]:
         return self._grouped(lambda op: op.phase)
@@ -191,6 +201,7 @@ class Cost:
                 cost_tree.Amounts(part.matmul_flops, part.flops, part.bytes),
             )
             for part in self.by_scope(depth).values()
+            if part.ops
         )
 
     def _notes(self) -> list[str]:

@@ -38,7 +38,7 @@ def device_amounts(cost: Cost) -> Row:
 def mesh_keys(cost: Cost) -> Row:
     if not cost.mesh:
         return {"devices": 1}
-    guessed = not (cost.shardings or cost._timeline)
+    guessed = cost._split_evenly
     return {"devices": cost.devices, "mesh_shape": dict(cost.mesh), "split_evenly": guessed}
 
 

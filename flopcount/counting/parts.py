@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from flopcount.core.collective import Collective
-from flopcount.core.cost import Cost
+from flopcount.core.cost import Cost, senders_of
 from flopcount.core.cost_tree import UNNAMED
 from flopcount.core.device_counts import device_amounts
 from flopcount.core.layer_counts import layer_counts
@@ -90,7 +90,7 @@ def _collectives(cost: Cost, depth: int | None) -> Iterator[CollectiveResult]:
             alike = op.collective and replace(op.collective, carries="activations")
             key = alike, _outer("/".join(op.scope), depth)
             counts[key] += op.repeat
-            sent[key] += op.collective_bytes * op.repeat * cost.devices
+            sent[key] += op.collective_bytes * op.repeat * senders_of(op, cost.devices)
     for (each, scope), size in sent.most_common() or [((None, ""), 0)]:
         yield CollectiveResult(
             kind=each.kind if each else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from flopcount.compilers.partitioner import PartitioningError
 from flopcount.compilers.placement import Axes
-from flopcount.core.cost import Cost, Op
+from flopcount.core.cost import Cost, Op, senders_of
 from flopcount.core.peak import HoldingKind
 from flopcount.trace import advice, compat
 from flopcount.trace.caveats import Caveats
@@ -59,7 +59,7 @@ def _on_mesh(
     except PartitioningError as error:
         caveats.assumptions[
             f"XLA's partitioner couldn't be asked ({error}), so work and memory are taken to be "
-            "split evenly, and only the collectives that are written out are counted"
+            "split evenly, and only the traffic of collectives that are written out is counted"
         ] = False
         return evenly_split(_with_memory(ops, *_arguments(whole, whole, leaves)), leaves, sizes)
     roles, arguments = _arguments(device.graph, whole, leaves)
@@ -77,7 +77,7 @@ def _with_traffic(whole: Iterable[Op], device: Iterable[Op], devices: int) -> It
     yield from (op._replace(collective_bytes=0) if op.collective_bytes else op for op in whole)
     for op in device:
         if op.collective_bytes:
-            senders = round(devices * op.collective.senders) if op.collective else devices
+            senders = senders_of(op, devices)
             sending = Op(op.primitive, op.kind, op.dtype, collective_bytes=op.collective_bytes)
             yield sending._replace(scope=op.scope, phase=op.phase, repeat=op.repeat * senders)
 

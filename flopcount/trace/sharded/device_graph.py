@@ -1,7 +1,6 @@
 """The partitioner's program as a Graph. Its shapes are XLA's, and its names and trips are ours."""
 
 from collections.abc import Mapping, Sequence
-from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from flopcount.compilers.hlo_text import COLLECTIVES, Instruction, Module, Shape
@@ -194,19 +193,9 @@ def _goes_to_host(placement: Instruction) -> bool:
 
 
 def _in_program_order(body: list[Instruction], tags: Mapping[str, int | None]) -> list[Instruction]:
-    """XLA prints them depth first from the results."""
-    waiting = [len(set(each.operands)) for each in body]
-    users: dict[str, list[int]] = {each.name: [] for each in body}
-    for at, each in enumerate(body):
-        for operand in set(each.operands):
-            users[operand].append(at)
-    ready = [(tags[each.name] or 0, at) for at, each in enumerate(body) if not waiting[at]]
-    heapify(ready)
-    ordered = []
-    while ready:
-        ordered.append(body[heappop(ready)[1]])
-        for at in users[ordered[-1].name]:
-            waiting[at] -= 1
-            if not waiting[at]:
-                heappush(ready, (tags[body[at].name] or 0, at))
-    return ordered
+    """XLA prints them depth first from the results. One that two equations share is due early."""
+    due = {each.name: tags[each.name] or 0 for each in body}
+    for each in reversed(body):
+        for operand in each.operands:
+            due[operand] = min(due[operand], due[each.name])
+    return sorted(body, key=lambda each: due[each.name])

@@ -33,6 +33,7 @@ def evenly_split(whole: Cost, leaves: Sequence[Leaf], mesh: Mapping[str, int]) -
         advice=(),
         mesh=mesh,
         _timeline=(),
+        _split_evenly=True,
         _device_ops=tuple(_share(op, devices) for op in whole.ops),
     )
 
