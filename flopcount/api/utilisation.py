@@ -31,16 +31,19 @@ class Utilisation:
         )
 
 
-def utilisation(cost: Cost, step_s: float, device: str | float, devices: int = 1) -> Utilisation:
+def utilisation(
+    cost: Cost, step_s: float, device: str | float, devices: int | None = None
+) -> Utilisation:
     """The share of peak that the ``matmul_flops`` of ``cost`` reach, if they take ``step_s``.
 
     ``device`` is a name from ``flopcount list devices``, or one device's peak in FLOP/s. For a
     name, the peak is the dense one for the dtype that holds most of the FLOPs. ``cost`` is that of
-    the whole step, across all ``devices``, which are JAX's: a TPU v3 or v7 chip is two. Calls
-    after the first take microseconds.
+    the whole step, across all ``devices``, which are JAX's: a TPU v3 or v7 chip is two. By
+    default they are ``cost.devices``. Calls after the first take microseconds.
     """
     if not isinstance(cost, Cost):
         raise InputError(f"utilisation needs a Cost from count first, not a {type(cost).__name__}")
+    devices = cost.devices if devices is None else devices
     if not _positive("devices", devices).is_integer():
         raise InputError(f"devices must be a whole number, not {devices!r}")
     if isinstance(device, str):

@@ -115,10 +115,11 @@ class Calibration:
         return not needs & self.untimed
 
     def seconds(self, step: Step) -> float:
-        """The predicted time of a traced step, kernel by kernel."""
+        """The predicted time of a traced step, kernel by kernel. A mesh's devices take turns."""
         operations = Operations.of(step.ops.each)
         each = operations.seconds(map(self.kernels.__getitem__, KINDS), self.machine)
-        return float(each.sum()) + self.machine.call_s + self._paging_s(step.allocations)
+        one_device = float(each.sum()) + self._paging_s(step.allocations)
+        return float(step.devices) * one_device + self.machine.call_s
 
     def range_s(self, seconds: float) -> tuple[float, float]:
         """The 80% range about a prediction."""
@@ -134,6 +135,11 @@ class Calibration:
             f"Predictions rest on microbenchmarks that ran on {self.device} on {self.measured_on}. "
             "If its load has changed, run flopcount calibrate."
         ]
+        if cost.mesh:
+            notes.append(
+                f"The work of the mesh's {cost.devices:,} devices is timed as if on one, without "
+                "their communication."
+            )
         for name in OpTable.of(cost.ops).precisions():
             if name not in _TIMED_PRECISIONS:
                 notes.append(

@@ -9,6 +9,7 @@ MAX_WIDTH = 10**7  # channels, classes, vocabulary entries, pixels along a side
 MAX_BATCH = 10**9
 MAX_MESH_DEVICES = 2**20
 MAX_PARTITIONED_DEVICES = 2**16  # in the mesh of a function that is counted
+MAX_MESHES_TRIED = 32  # by a plan, which counts the function on each
 MAX_VIRTUAL_DEVICES = 64  # made of one CPU
 MAX_EPOCHS = 10**6
 MAX_DEVICES = 10**6

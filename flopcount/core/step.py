@@ -1,6 +1,9 @@
 """What one device does and holds in one step: the only input to prediction."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from math import prod
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ import numpy as np
 from flopcount.core.collective import Collective
 from flopcount.core.cost import Cost, Memory
 from flopcount.core.op_table import Array, ScalableOps
+from flopcount.core.peak import by_kind
 
 Amount = float | Array
 """A number; or one for each of many layouts, so that a search prices them all at once."""
@@ -31,12 +35,22 @@ class Step(NamedTuple):
     allocations: tuple[int, ...] = ()  # as in Cost
 
     @classmethod
-    def of(cls, cost: Cost, weight_bytes: int = 0, samples: int = 1) -> "Step":
-        """One call of a computation, as it was counted."""
-        weights = min(weight_bytes, cost.peak_memory_bytes)
-        peak = Memory(weights, workspace=cost.peak_memory_bytes - weights)
-        moments = Memory(*np.array(peak, float)[:, None, None])
-        return cls(ScalableOps.exactly(cost.ops), moments, samples, allocations=cost.allocations)
+    def of(cls, cost: Cost, samples: int = 1) -> "Step":
+        """One device's part of one call of a computation, as it was counted."""
+        # A collective's launch and its reading of memory are in the time that it takes to send.
+        computing = [op for op in cost.per_device.ops if not op.collective]
+        return cls(
+            ScalableOps.exactly(computing),
+            Memory(*np.array(_at_peak(cost), float)[:, None, None]),
+            samples,
+            collectives=_collectives(cost),
+            mesh={_written(axis): size for axis, size in reversed([*cost.mesh.items()])},
+            allocations=cost.allocations,
+        )
+
+    @property
+    def devices(self) -> Amount:
+        return prod(self.mesh.values())
 
     def batched(self, samples: Amount) -> "Step":
         moments = self.moments.scaled(samples / self.samples, "activations", "workspace")
@@ -53,3 +67,29 @@ class Step(NamedTuple):
         """What it holds at that moment, in a single layout."""
         fullest = self.moments.total.argmax()
         return Memory(*(int(kind.flat[fullest]) for kind in np.broadcast_arrays(*self.moments)))
+
+
+def _at_peak(cost: Cost) -> Memory:
+    held = by_kind(cost.memory)
+    named = Memory(held["weights"], held["gradients"], held["optimizer"], held["activations"])
+    return named._replace(workspace=cost.peak_memory_bytes - named.total)
+
+
+def _collectives(cost: Cost) -> tuple[Collective, ...]:
+    """Those that take equally long are made one, whatever their layers and lines."""
+    counts: Counter[Collective] = Counter()
+    for op in cost.per_device.ops if cost.mesh else ():
+        if op.collective:
+            counts[replace(op.collective, scope="", source="")] += op.repeat
+        elif op.collective_bytes:  # the partitioner hasn't said to whom, so it may be anyone
+            anywhere = Collective("permute", tuple(cost.mesh), cost.devices, op.collective_bytes)
+            counts[anywhere] += op.repeat
+    return tuple(
+        replace(each, axes=tuple(map(_written, each.axes)), count=count)
+        for each, count in counts.items()
+    )
+
+
+def _written(axis: str) -> str:
+    """A user's axis may have the name of one that a layout adds, such as replicas."""
+    return f"mesh.{axis}"

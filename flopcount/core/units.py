@@ -1,6 +1,6 @@
 """Writing quantities for people, to three significant figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _SI = ("", "k", "M", "G", "T", "P", "E", "Z", "Y")
 
@@ -92,3 +92,7 @@ def _scaled(value: float, base: int, names: Sequence[str], space: str = " ") -> 
 
 def hardware(devices: int, device: str) -> str:
     return f"{devices:,} × {device}"
+
+
+def mesh(sizes: Mapping[str, int]) -> str:
+    return " × ".join(f"{axis} {size:,}" for axis, size in sizes.items())

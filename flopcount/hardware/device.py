@@ -24,6 +24,7 @@ class Device:
     reserved_bytes: int = 0  # of memory_bytes, what no program gets, such as that for ECC
     interconnect: str | None = None
     link_bytes_per_s: float | None = None  # all of a chip's links together
+    links: int = 1  # a torus has two along each of its axes
     devices_per_host: int = 8  # the most that those links join: a host, or a TPU slice
     slices_given: bool = False  # or else a TPU's slices are cut to suit the job
     network_bytes_per_s: float | None = None  # between hosts, per device
@@ -85,10 +86,14 @@ class Device:
         )
 
     def as_jax_device(self) -> "Device":
-        """The share of this chip that JAX shows as one device."""
+        """The share of this chip that JAX shows as one device. Its price is still the chip's."""
         parts = self.jax_devices_per_chip
         if parts == 1:
             return self
+
+        def share(figure: float | None) -> float | None:
+            return figure and figure / parts
+
         return replace(
             self,
             title=f"{self.title} (1/{parts} chip)",
@@ -96,5 +101,10 @@ class Device:
             reserved_bytes=self.reserved_bytes // parts,
             bytes_per_s=self.bytes_per_s / parts,
             peaks={name: peak / parts for name, peak in self.peaks.items()},
+            link_bytes_per_s=share(self.link_bytes_per_s),
+            devices_per_host=self.devices_per_host * parts,
+            network_bytes_per_s=share(self.network_bytes_per_s),
+            watts=share(self.watts),
+            measured_bf16_flops_per_s=share(self.measured_bf16_flops_per_s),
             jax_devices_per_chip=1,
         )

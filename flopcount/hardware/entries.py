@@ -87,7 +87,8 @@ def device_from(name: str, entry: dict[str, Any], base: Device | None, origin: s
     elif memory_bytes != base.memory_bytes:
         changes["reserved_bytes"] = 0
     if "interconnect_gb_s" in entry:
-        changes["link_bytes_per_s"] = entry["interconnect_gb_s"] * 1e9 * _links(entry)
+        changes["links"] = _links(entry)
+        changes["link_bytes_per_s"] = entry["interconnect_gb_s"] * 1e9 * changes["links"]
     elif "links" in entry:
         raise InputError("links needs interconnect_gb_s, the rate of one link")
     if "usd_per_hour" in entry:

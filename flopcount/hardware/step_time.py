@@ -1,6 +1,5 @@
 """The time of a step on a device: its operations, and what it waits for."""
 
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +51,7 @@ class PlacedStep(NamedTuple):
     def on(cls, device: Device, step: Step) -> "PlacedStep":
         return cls(
             **{name: getattr(step, name) for name in cls._fields[:6]},
-            devices=prod(step.mesh.values()),
+            devices=step.devices,
             traffics=traffics_of(step, device),
             link_bytes_per_s=device.link_bytes_per_s or SLOWEST_LINK_BYTES_PER_S,
             network_bytes_per_s=device.network_bytes_per_s or np.nan,
@@ -75,6 +74,17 @@ def seconds_on(step: Step, device: Device) -> float:
     """The same for a single layout, refusing a device that can't run it."""
     check_precisions(step, device)
     return float(predict(step, device).total.item())
+
+
+def network_in_use(
+    step: Step, device: Device, tags: tuple[str, ...] = (), fit: Fit | None = None
+) -> float | None:
+    """The rate of each device in a single layout, if it sends anything to other hosts."""
+    placed = PlacedStep.on(device, step)
+    if not any(traffic.network_bytes for traffic in placed.traffics):
+        return None
+    constants, _ = performance(device, tags or tags_of(device, "jax"), fit or published_fit())
+    return float(_network_bytes_per_s(placed, constants))
 
 
 def busy_seconds(table: OpTable, phases: Array, speeds: Speeds, constants: Constants) -> Array:
@@ -115,7 +125,7 @@ def step_time(summed: Array, step: PlacedStep, speeds: Speeds, constants: Consta
     return StepTime(compute, memory, launch + speeds.call_s, waiting, idle, stragglers)
 
 
-def network_bytes_per_s(step: PlacedStep, constants: Constants) -> Array:
+def _network_bytes_per_s(step: PlacedStep, constants: Constants) -> Array:
     """The user's rate, or else the fitted one. No network outruns the device's own links."""
     fitted = np.minimum(
         constants.network_bytes_per_s, step.link_bytes_per_s * constants.link_efficiency
@@ -126,5 +136,5 @@ def network_bytes_per_s(step: PlacedStep, constants: Constants) -> Array:
 def _sending_s(traffic: Traffic, step: PlacedStep, constants: Constants) -> Array:
     seconds: Array = traffic.link_bytes / (
         step.link_bytes_per_s * constants.link_efficiency
-    ) + traffic.network_bytes / network_bytes_per_s(step, constants)
+    ) + traffic.network_bytes / _network_bytes_per_s(step, constants)
     return seconds

@@ -75,7 +75,7 @@ def layouts(devices: int, batch: int, fixed: FixedAxes, model: Divisible) -> tup
     Those of one mesh differ in their micro-batch alone, and come in falling order of it.
     """
     _check(devices, fixed, model)
-    parts = _divisors(devices)
+    parts = divisors(devices)
     tps = [n for n in parts if model.heads % n == 0 and n <= _MOST_TENSOR_PARALLEL]
     pps = [n for n in parts if n <= min(model.blocks, _MOST_STAGES)]
     most_cp = max(1, model.tokens // _FEWEST_TOKENS_PER_DEVICE)
@@ -89,7 +89,7 @@ def layouts(devices: int, batch: int, fixed: FixedAxes, model: Divisible) -> tup
         local = -(-batch // ranks)
         if (fixed.micro_batch or 1) <= local:
             sizes = _or(fixed.micro_batch, _micro_batches(local))
-            for fsdp in _or(fixed.fsdp, _divisors(ranks) if model.weights else [1]):
+            for fsdp in _or(fixed.fsdp, divisors(ranks) if model.weights else [1]):
                 if ranks % fsdp == 0:
                     meshes.append(((tp, cp, fsdp, ranks // fsdp, pp, local), sizes))
     if not meshes:
@@ -131,13 +131,13 @@ def _or(fixed: int | None, options: list[int]) -> list[int]:
 @lru_cache(maxsize=4096)
 def _micro_batches(local: int) -> list[int]:
     """Its divisors; and powers of two, for a batch that has few."""
-    sizes = _divisors(local) if local <= _LARGEST_DIVISOR_SOUGHT else [local]
+    sizes = divisors(local) if local <= _LARGEST_DIVISOR_SOUGHT else [local]
     if len(sizes) < local.bit_length():
         sizes = [*sizes, *(2**power for power in range(local.bit_length()))]
     return sorted(set(sizes), reverse=True)
 
 
 @lru_cache(maxsize=4096)
-def _divisors(number: int) -> list[int]:
+def divisors(number: int) -> list[int]:
     low = [n for n in range(1, isqrt(number) + 1) if number % n == 0]
     return sorted({*low, *(number // n for n in low)})

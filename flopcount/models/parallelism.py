@@ -57,12 +57,13 @@ class Seams(NamedTuple):
 
 
 def spread(step: Step, model: Seams, layout: Layouts) -> Step:
-    """The busiest device's part of a step that was for a single one."""
+    """The busiest device's part of a step. A mesh that the step has already stays innermost."""
     held = step.moments
     # Gradients that are accumulated are all alive throughout, and PyTorch keeps buffers for them.
     kept = (layout.micro_batches > 1) | (model.workload.stack != "jax")
     held = held._replace(gradients=np.where(kept, held.gradients.max(), held.gradients))
-    step = step._replace(moments=held, micro_batches=layout.micro_batches, mesh=layout.mesh)
+    mesh = {**step.mesh, **layout.mesh}
+    step = step._replace(moments=held, micro_batches=layout.micro_batches, mesh=mesh)
     step = step.batched(layout.micro_batch)
     for axis, cut in KINDS.items():
         if getattr(layout, axis).max() > 1:

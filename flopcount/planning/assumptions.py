@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from flopcount.core import units
+from flopcount.hardware.assumptions import of_function
 from flopcount.hardware.device import USABLE_SHARE
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import SLOWEST_LINK_BYTES_PER_S
 from flopcount.hardware.uncertainty import Case
 from flopcount.planning.planner import Plan
 from flopcount.planning.search import BRIEFEST_RUN_S
-from flopcount.targets.target import ModelTarget
+from flopcount.targets.target import FunctionTarget, ModelTarget
 
 
 def assumptions(plan: Plan) -> list[str]:
@@ -69,16 +70,19 @@ def _of_function(plan: Plan) -> Iterator[str]:
     job, whole = plan.job, plan.job.whole
     yield from check_precisions(whole.step, job.device)
     yield from job.target.assumptions
+    if isinstance(job.target, FunctionTarget):
+        yield from of_function(job.target.cost, job.chip)
     if job.device.is_tpu and job.workload.training:
         yield (
             "A function's memory doesn't allow for what a TPU's compiler fuses, and may be twice "
             "too high; --verify gives the compiler's figure."
         )
-    if plan.devices > 1 and job.workload.training:
+    if plan.layout.replicas > 1 and job.workload.training:
+        who = "The mesh is replicated, and its devices each" if job.target.mesh else None
         yield (
-            f"The devices are replicas, which all-reduce {units.size(whole.seams.weights)} of "
-            f"gradients for {units.count(whole.params)} parameters in each step; --params sets "
-            "their number. Other layouts can't be modelled for a function."
+            f"{who or 'The devices are replicas, which'} all-reduce "
+            f"{units.size(whole.seams.weights)} of gradients for {units.count(whole.params)} "
+            "parameters in each step; --params sets their number."
         )
 
 
@@ -93,7 +97,8 @@ def _of_choices(plan: Plan) -> Iterator[str]:
     if plan.job.scenario.devices or not plan.fits:
         return
     if not (scenario.deadline or scenario.budget):
-        yield "The number of devices was left open, so it is the fewest that fit."
+        count = "that of the mesh" if plan.job.target.mesh else "the fewest that fit"
+        yield f"The number of devices was left open, so it is {count}."
     elif plan.total_s and plan.total_s < BRIEFEST_RUN_S:
         yield (
             f"No devices are added to a run that is under {BRIEFEST_RUN_S // 60} minutes, since "

@@ -1,9 +1,10 @@
 """``flopcount plan``: scenarios to results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from flopcount.compilers.topology import topology_of
+from flopcount.compilers.topology import compilable
 from flopcount.core.errors import InputError
 from flopcount.core.fields import FILE, PRICE, Field, located
 from flopcount.core.machine import device_label
@@ -15,12 +16,13 @@ from flopcount.hardware.constants import published_fit
 from flopcount.hardware.device import Device
 from flopcount.planning.describing import as_alternative, described
 from flopcount.planning.job import Job
+from flopcount.planning.mesh_search import MeshSearch
 from flopcount.planning.planner import Plan
 from flopcount.planning.result import PlanResult
 from flopcount.planning.scenario import Columns, Scenario, read_scenarios
 from flopcount.planning.search import best_plans
 from flopcount.planning.targets import Targets
-from flopcount.planning.verification import as_compiled, verify
+from flopcount.planning.verification import as_compiled, topology_for, verify
 from flopcount.targets.options import TARGET, TARGET_HELP
 from flopcount.targets.target import Target
 
@@ -61,7 +63,7 @@ def _plans(
 ) -> Iterator[PlanResult]:
     # Every job is planned before any is reported, so that a bad row spoils no totals.
     targets = Targets()
-    chosen = [_plans_for(scenario, targets, devices) for scenario in scenarios]
+    chosen = [_plans_for(scenario, targets, devices, progress) for scenario in scenarios]
     for number, (best, *others) in enumerate(chosen):
         results = [described(best)]
         if best.job.scenario.verify:
@@ -76,24 +78,37 @@ def _plans(
         yield from results
 
 
-def _plans_for(scenario: Scenario, targets: Targets, devices: Catalogue) -> list[Plan]:
+def _plans_for(
+    scenario: Scenario, targets: Targets, devices: Catalogue, progress: Progress
+) -> list[Plan]:
     with located(scenario.place):
-        scenario, target = targets.of(scenario)
-        _check(scenario, target)
-        scenario = as_compiled(scenario, target) if scenario.verify else scenario
-        found = best_plans(_jobs(scenario, target, devices))
+        if meshes := MeshSearch.of(scenario, targets, progress):
+            _check(scenario, meshes.name, "function", scenario.seq_len)
+            jobs_on = meshes.jobs_on
+        else:
+            scenario, target = targets.of(scenario)
+            _check(scenario, target.name, target.domain, target.seq_len)
+            scenario = as_compiled(scenario, target) if scenario.verify else scenario
+            jobs_on = partial(_only_job, scenario, target)
+        found = best_plans(_jobs(scenario, jobs_on, devices))
         if scenario.verify:
-            topology_of(found[0].job.device, found[0].devices)  # or a refusal
+            topology_for(found[0])  # or a refusal
         return found
 
 
-def _jobs(scenario: Scenario, target: Target, devices: Catalogue) -> list[Job]:
+def _only_job(scenario: Scenario, target: Target, device: Device) -> list[Job]:
+    return [Job.on(device, scenario, target, published_fit())]
+
+
+def _jobs(
+    scenario: Scenario, jobs_on: Callable[[Device], list[Job]], devices: Catalogue
+) -> list[Job]:
     if scenario.device:
-        return [Job.on(_named(scenario.device, devices), scenario, target, published_fit())]
+        return jobs_on(_named(scenario.device, devices))
     jobs, refusals = [], []
     for device in devices.values():
         try:
-            jobs.append(Job.on(device, scenario, target, published_fit()))
+            jobs += jobs_on(device)
         except InputError as unsuited:
             refusals.append(unsuited)
     if not jobs:
@@ -116,17 +131,19 @@ def _named(name: str, devices: Catalogue) -> Device:
     )
 
 
-def _check(scenario: Scenario, target: Target) -> None:
+def _check(scenario: Scenario, name: str, domain: str, seq_len: int | None) -> None:
     """Refuse columns that contradict each other, or that would go unused."""
     if scenario.tokens and scenario.samples:
         raise InputError("give tokens or samples, not both")
-    if scenario.tokens and not target.seq_len:
-        remedy = "seq_len too" if target.domain == "function" else "samples"
-        raise InputError(f"{target.name} has no sequence length to count tokens by; give {remedy}")
+    if scenario.tokens and not seq_len:
+        remedy = "seq_len too" if domain == "function" else "samples"
+        raise InputError(f"{name} has no sequence length to count tokens by; give {remedy}")
     if not (scenario.tokens or scenario.samples):
         for column in scenario.given("epochs", "deadline", "budget"):
             raise InputError(f"{column} needs the amount of data; give tokens or samples")
     if not scenario.device:
+        if scenario.verify:
+            raise InputError("verify needs a device: one of " + ", ".join(compilable()))
         for column in scenario.given("price"):
             raise InputError(f"a {column} needs its device; give that, or write --price h100=2.50")
         for column in scenario.given("measured_step_s"):

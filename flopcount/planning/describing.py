@@ -1,27 +1,31 @@
 """A plan as a result, with its range and its warnings."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import cast
 
 from flopcount.core import units
+from flopcount.core.cost import Cost
 from flopcount.core.result import note
 from flopcount.hardware.uncertainty import step_range
 from flopcount.planning.assumptions import assumptions, case_of
 from flopcount.planning.planner import Plan
-from flopcount.planning.result import Alternative, Bound, PlanResult
+from flopcount.planning.result import Alternative, Bound, CountedCollective, PlanResult
 from flopcount.planning.search import MOST_DEVICES, what_would_fit
+from flopcount.targets.target import FunctionTarget
 
 
 def described(plan: Plan, advise: bool = True) -> PlanResult:
     """With ``advise``, it warns of what is wrong with the plan and says what would do."""
     job, state = plan.job, plan.job.whole.step.memory
+    saved = state.optimizer and not job.target.as_written  # a function's may be only a shard
     scenario, device, layout = job.scenario, job.device, plan.layout
     low, high, doubts = step_range(plan.step_s, case_of(plan), job.fit)
     time = {cast(Bound, part): float(seconds) for part, seconds in plan.time._asdict().items()}
     held = plan.memory._asdict()
     held["workspace"] += held.pop("copies")
     flops = job.model_flops(plan.batch)
-    peak = plan.devices * device.peak_flops_per_s(job.workload.precision)
+    peak = plan.devices * job.chip.peak_flops_per_s(job.workload.precision)
     result = PlanResult(
         name=scenario.name or job.target.name,
         device=device.name,
@@ -55,11 +59,13 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
         device_memory_bytes=device.memory_bytes,
         network_bytes_per_s=plan.network_bytes_per_s,
         published_runs=job.fit.runs.get(device.name, 0),
-        checkpoint_bytes=state.weights + state.optimizer if state.optimizer else None,
+        checkpoint_bytes=state.weights + state.optimizer if saved else None,
         bound=max(time, key=time.__getitem__),
         time_breakdown=time,
         memory_breakdown=held,
     )
+    if isinstance(job.target, FunctionTarget) and job.target.mesh:
+        result.mesh, result.collectives = dict(job.target.mesh), _collectives(job.target.cost)
     if measured := scenario.measured_step_s:
         result.measured_step_s, result.error = measured, plan.step_s / measured - 1
     if plan.meets is not None:
@@ -70,7 +76,7 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
 
 
 def as_alternative(plan: Plan) -> Alternative:
-    return {
+    other: Alternative = {
         "device": plan.job.device.name,
         "devices": plan.devices,
         "step_s": plan.step_s,
@@ -79,6 +85,19 @@ def as_alternative(plan: Plan) -> Alternative:
         "usd": plan.usd,
         "frontier": plan.frontier,
     }
+    if mesh := plan.job.target.mesh:
+        other["mesh"] = dict(mesh)
+    return other
+
+
+def _collectives(cost: Cost) -> list[CountedCollective]:
+    calls: Counter[tuple[str, tuple[str, ...], int]] = Counter()
+    for each in cost.collectives:
+        calls[each.kind, each.axes, each.bytes] += each.count
+    return [
+        CountedCollective(kind=kind, axes=list(axes), bytes=size, calls=count)
+        for (kind, axes, size), count in sorted(calls.items())
+    ]
 
 
 def _warnings(plan: Plan, result: PlanResult) -> Iterator[str]:
@@ -102,6 +121,11 @@ def _warnings(plan: Plan, result: PlanResult) -> Iterator[str]:
 
 
 def _remedy(plan: Plan) -> str:
+    if plan.job.target.mesh:
+        return (
+            "Replicas would each hold as much, so shard it further or give it a smaller batch; "
+            "flopcount count --by memory shows what it holds."
+        )
     if plan.job.target.as_written:  # every device would hold the same
         return "Give the function a smaller batch, or choose a device with more memory."
     if not (other := what_would_fit(plan)):

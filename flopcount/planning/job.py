@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from math import prod
 
+from flopcount.core import units
 from flopcount.core.errors import InputError
 from flopcount.core.op_table import Array
 from flopcount.core.step import Step
@@ -27,7 +29,7 @@ _Choices = tuple[int, int, FixedAxes, Divisible]
 class Job:
     scenario: Scenario
     target: Target
-    device: Device
+    chip: Device
     fit: Fit
 
     @classmethod
@@ -42,9 +44,42 @@ class Job:
         if scenario.price is not None:
             device = replace(device, usd_per_hour=scenario.price, price_source="as given")
         job = cls(scenario, target, device, fit)
+        job = job._in_whole_calls() if target.as_written else job
         device.runs_as(job.workload.precision)
         check_precisions(job.whole.step, device)
         return job
+
+    def _in_whole_calls(self) -> "Job":
+        """Each replica of a function runs one call, so its batch and devices go together."""
+        scenario, name, chips = self.scenario, self.target.name, self.chips_per_call
+        each, wanted = scenario.micro_batch or 1, scenario.batch
+        devices = scenario.devices or (wanted and max(1, wanted // each) * chips)
+        # With the device left open, a count must suit them all, and not only chips that are two.
+        fewest = chips if scenario.device else prod(self.target.mesh.values())
+        if scenario.devices and scenario.devices % fewest:
+            raise InputError(
+                f"{name} is sharded over {units.mesh(self.target.mesh)}, which takes "
+                f"{fewest:,} chips, so devices must be a multiple of {fewest:,}, "
+                f"not {devices:,}. To try other meshes, give as file.py:name a function that takes "
+                "a `mesh` keyword and returns (fn, args)"
+            )
+        if wanted and devices and wanted != (batch := each * devices // chips):
+            raise InputError(
+                f"each {'mesh' if self.target.mesh else 'device'} runs one call of {name}, on "
+                f"{each:,} samples, so the batch of {devices:,} is {batch:,}, not {wanted:,}; "
+                "change the function's arguments, or give micro_batch if that number of samples "
+                "is wrong"
+            )
+        return replace(self, scenario=scenario.replace(devices=devices))
+
+    @cached_property
+    def device(self) -> Device:
+        """What runs one device's part. A mesh is of JAX's devices, of which a chip may be two."""
+        return self.chip.as_jax_device() if self.target.mesh else self.chip
+
+    @cached_property
+    def chips_per_call(self) -> int:
+        return -(-prod(self.target.mesh.values()) // self.chip.jax_devices_per_chip)
 
     @cached_property
     def workload(self) -> Workload:
@@ -123,7 +158,8 @@ class Job:
 
     def _choices_on(self, devices: int) -> _Choices:
         fixed = FixedAxes(**self.scenario.given(*FixedAxes._fields))
-        return devices, self.batch_on(devices), fixed, self.target.divisible
+        left = devices // self.chips_per_call
+        return left, self.batch_on(devices), fixed, self.target.divisible
 
     def _whole_with(self, remat: str) -> Whole:
         same = remat == self.workload.remat
@@ -131,7 +167,7 @@ class Job:
 
     @property
     def _devices_per_rank(self) -> int:
-        return (self.scenario.tp or 1) * (self.scenario.pp or 1) * (self.scenario.cp or 1)
+        return prod(self.scenario.given("tp", "pp", "cp").values()) * self.chips_per_call
 
 
 @lru_cache(maxsize=256)  # a search asks the same of every kind of device

@@ -9,8 +9,7 @@ import numpy as np
 
 from flopcount.core.cost import Memory
 from flopcount.core.step import Step
-from flopcount.hardware.speeds import performance
-from flopcount.hardware.step_time import PlacedStep, StepTime, network_bytes_per_s, predict
+from flopcount.hardware.step_time import StepTime, network_in_use, predict
 from flopcount.models.layouts import Layouts
 from flopcount.planning.job import Job
 
@@ -36,11 +35,7 @@ class Plan:
     @cached_property
     def network_bytes_per_s(self) -> float | None:
         """Of each device, if it sends anything to other hosts."""
-        job = self.job
-        placed = PlacedStep.on(job.device, self.step)
-        if not any(traffic.network_bytes for traffic in placed.traffics):
-            return None
-        return float(network_bytes_per_s(placed, performance(job.device, job.tags, job.fit)[0]))
+        return network_in_use(self.step, self.job.device, self.job.tags, self.job.fit)
 
     @cached_property
     def batch(self) -> int:

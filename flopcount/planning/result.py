@@ -1,7 +1,7 @@
 """The result of `plan`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from flopcount.compilers.result import CompiledCollective
 from flopcount.core.result import Result
@@ -19,6 +19,14 @@ class Alternative(TypedDict):
     device_hours: float | None
     usd: float | None
     frontier: bool | None
+    mesh: NotRequired[Mapping[str, int]]
+
+
+class CountedCollective(TypedDict):
+    kind: str
+    axes: Sequence[str]
+    bytes: int  # of one device's array: the larger of its input and its result
+    calls: int
 
 
 class PlanResult(Result):
@@ -60,6 +68,9 @@ class PlanResult(Result):
     bound: Bound
     time_breakdown: Mapping[Bound, float]
     memory_breakdown: Mapping[str, int]
+    # Of a sharded function, and so of one replica.
+    mesh: Mapping[str, int] | None = None
+    collectives: Sequence[CountedCollective] | None = None
     # Against a measured step.
     measured_step_s: float | None = None
     error: float | None = None

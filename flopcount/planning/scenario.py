@@ -66,7 +66,7 @@ class _Run(Options):
 class _Hardware(Options):
     heading = "the hardware"
     device = option(TEXT, "see flopcount list devices (all of them)")
-    devices = option(_DEVICES, "how many chips (the fewest that fit)")
+    devices = option(_DEVICES, "how many chips (the fewest that fit, or a function's mesh)")
     devices_per_host = option(_DEVICES, "how many share fast links (8 GPUs, or a TPU slice)")
     network_gb_s = option(
         number(0.001, 10**6),

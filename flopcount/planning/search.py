@@ -17,11 +17,11 @@ _DOUBLINGS_SHOWN = 4  # from the fewest devices that meet a deadline
 
 
 def best_plans(jobs: Sequence[Job]) -> list[Plan]:
-    """The ways to run one scenario on any of these devices, the best first."""
+    """The ways to run one scenario on any of these devices or meshes, the best first."""
     scenario = jobs[0].scenario
     if not (scenario.deadline or scenario.budget):
-        plans = map(_on_fewest, jobs)
-        return sorted(plans, key=lambda plan: (not plan.fits, _effort(plan)))
+        plans = sorted(map(_on_fewest, jobs), key=lambda plan: (not plan.fits, _effort(plan)))
+        return plans if scenario.device else _first_on_each_device(plans)
     if scenario.budget and not (jobs := [j for j in jobs if j.device.usd_per_hour is not None]):
         raise InputError("a budget needs the device's price; give it with --price")
     if within := [plan for job in jobs for plan in _within_bounds(job)]:
@@ -42,6 +42,13 @@ def _on_fewest(job: Job) -> Plan:
     return next(_fitting(job), None) or best_plan(job, job.fewest_devices)
 
 
+def _first_on_each_device(plans: Sequence[Plan]) -> list[Plan]:
+    first: dict[str, Plan] = {}
+    for plan in plans:
+        first.setdefault(plan.job.device.name, plan)
+    return list(first.values())
+
+
 def _effort(plan: Plan) -> float:
     """Device time for a sample. With the count given, the least is the fastest."""
     return plan.step_s * plan.devices / plan.batch
@@ -59,7 +66,7 @@ def _fitting(job: Job, start: int | None = None, deadline: float = inf) -> Itera
     held = job.whole.step.moments
     state = (held.weights + held.gradients + held.optimizer).max()
     # Even at twice the peak, which allows for attention that a mask skips, it takes this long.
-    peak = 2 * max(job.device.peaks.values())
+    peak = 2 * max(job.chip.peaks.values())
     least_device_s = job.model_flops(int(job.samples or 0)) / peak
     for index, count in enumerate(_counts(job, start)):
         try:

@@ -9,22 +9,31 @@ from flopcount.models.catalogue import load
 from flopcount.models.spec import Model
 from flopcount.models.zoo.decoder import DecoderShape, decoder
 from flopcount.planning.scenario import Scenario, ShapeColumns
-from flopcount.targets.loading import Function, is_function
+from flopcount.targets.loading import Function, Named, is_function, look_up
+from flopcount.targets.meshes import MeshShape
 from flopcount.targets.target import FunctionTarget, ModelTarget, Target
 
+_CUTS = ("fsdp", "tp", "pp", "cp")
 _WRITTEN_IN_THE_FUNCTION = ("precision", "optimizer", "remat", "attention", "layout")
 
 
 class Targets:
     def __init__(self) -> None:
         self._models: dict[Hashable, ModelTarget] = {}
+        self._imported: dict[str, Named] = {}
         self._functions: dict[Hashable, FunctionTarget] = {}
 
-    def of(self, scenario: Scenario) -> tuple[Scenario, Target]:
-        """The scenario comes back with the columns that its target settles."""
-        if scenario.model and is_function(scenario.model):
-            function = self._function(scenario.model, scenario)
-            return _settled(scenario, function), function
+    def of(self, scenario: Scenario, mesh: MeshShape | None = None) -> tuple[Scenario, Target]:
+        """The scenario comes back with the columns that its target settles.
+
+        ``mesh`` is for a target that takes one.
+        """
+        if source := self.code_of(scenario):
+            source = source._replace(mesh=mesh) if isinstance(source, Named) else source
+            if (call := (str(source), scenario.arg, mesh)) not in self._functions:
+                self._functions[call] = FunctionTarget.of(source, scenario.arg)
+            function = _as_stated(self._functions[call], scenario)
+            return scenario.replace(**function.as_written), function
         for column in scenario.given("arg", "params"):
             raise InputError(f"{column} is for functions, not {scenario.model or 'a decoder'}")
         key = (
@@ -36,28 +45,34 @@ class Targets:
             self._models[key] = ModelTarget(_model(scenario))
         return scenario, self._models[key]
 
-    def _function(self, source: str | Function, scenario: Scenario) -> FunctionTarget:
-        for axis, size in scenario.given("fsdp", "tp", "pp", "cp").items():
-            if size > 1:
-                raise InputError(
-                    f"{axis} can't be modelled for a function, which can run on one device or as "
-                    "data-parallel replicas; for other layouts, plan a zoo model or a config.json"
-                )
+    def code_of(self, scenario: Scenario) -> Named | Function | None:
+        """If its target is a function. Nothing is traced yet."""
+        if not ((source := scenario.model) and is_function(source)):
+            return None
         columns = (*_WRITTEN_IN_THE_FUNCTION, "image_size", "classes", *ShapeColumns.declared)
         for column in scenario.given(*columns):
             raise InputError(f"{column} is for models; {source} is planned as it is written")
+        for axis, size in scenario.given(*_CUTS).items():
+            if size > 1:
+                raise InputError(
+                    f"{axis} can't be applied to a function, whose sharding is planned as it is "
+                    "written: one call runs on its mesh, on one device or as data-parallel "
+                    "replicas. Shard it in its code, or plan a zoo model or a config.json"
+                )
         if scenario.stack != "jax":
             raise InputError(f"a JAX function can't run on the stack {scenario.stack}")
-        if (key := (str(source), scenario.arg)) not in self._functions:
-            self._functions[key] = FunctionTarget.of(source, scenario.arg)
-        return _as_stated(self._functions[key], scenario)
+        if isinstance(source, Function):
+            return source
+        if source not in self._imported:
+            self._imported[source] = look_up(source)
+        return self._imported[source]
 
 
 def _as_stated(function: FunctionTarget, scenario: Scenario) -> FunctionTarget:
     """With what the scenario says of the function in the place of what was guessed."""
     name, mode, warnings = function.name, function.as_written["mode"], list(function.warnings)
-    if function.cost.collective_bytes:
-        raise InputError(f"{name} already spans several devices; plan the step of a single one")
+    if function.cost.collective_bytes and not function.mesh:
+        raise InputError(f"{name} spans several devices, on a mesh that can't be found")
     if (mode, scenario.mode) == ("train", "infer"):
         raise InputError(f"{name} has a backward pass, so its mode can't be infer")
     if (mode, scenario.mode) == ("infer", "train"):
@@ -72,7 +87,8 @@ def _as_stated(function: FunctionTarget, scenario: Scenario) -> FunctionTarget:
         )
     samples = scenario.micro_batch or function.samples
     source = "as given" if scenario.micro_batch else "going by its arguments' shapes"
-    each = f"One call of {name} is one device's step, on {samples:,} samples ({source})."
+    whose = "the whole mesh's" if function.mesh else "one device's"
+    each = f"One call of {name} is {whose} step, on {samples:,} samples ({source})."
     return replace(
         function,
         params=scenario.params or function.params,
@@ -82,18 +98,6 @@ def _as_stated(function: FunctionTarget, scenario: Scenario) -> FunctionTarget:
         assumptions=[*function.assumptions, each],
         warnings=warnings,
     )
-
-
-def _settled(scenario: Scenario, function: FunctionTarget) -> Scenario:
-    each, wanted, devices = function.samples, scenario.batch, scenario.devices
-    devices = devices or (wanted and max(1, wanted // each))
-    if wanted and devices and wanted != each * devices:
-        raise InputError(
-            f"each device runs one call of {function.name}, on {each:,} samples, so the "
-            f"batch of {devices:,} is {each * devices:,}, not {wanted:,}; change the "
-            "function's arguments, or give micro_batch if that number of samples is wrong"
-        )
-    return scenario.replace(devices=devices, **function.as_written)
 
 
 def _model(scenario: Scenario) -> Model:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from flopcount.compilers.compiled import Program
-from flopcount.compilers.topology import compilable, topology_of
+from flopcount.compilers.topology import Topology, topology_of
 from flopcount.compilers.verification import compiler_sentences, verification_of
 from flopcount.core.errors import InputError
 from flopcount.core.precisions import RUNNABLE_PRECISIONS
@@ -16,8 +16,6 @@ from flopcount.targets.target import Target
 
 def as_compiled(scenario: Scenario, target: Target) -> Scenario:
     """The scenario, held to what the step that is compiled can do."""
-    if not scenario.device:
-        raise InputError("verify needs a device: one of " + ", ".join(compilable()))
     if target.as_written:
         return scenario
     for axis in ("tp", "pp", "cp"):
@@ -30,12 +28,16 @@ def as_compiled(scenario: Scenario, target: Target) -> Scenario:
     return scenario.replace(tp=1, pp=1, cp=1, attention="plain")
 
 
+def topology_for(plan: Plan) -> Topology:
+    job = plan.job
+    return topology_of(job.chip, job.chips_per_call if job.target.mesh else plan.devices)
+
+
 def verify(result: PlanResult, plan: Plan) -> None:
     """Adds what the compiler makes of one micro-batch of its step."""
     from flopcount.compilers.process import compile_for
 
-    device = plan.job.device
-    topology = topology_of(device, plan.devices)
+    device, topology = plan.job.device, topology_for(plan)
     (compiled,) = compile_for(topology, [_program(plan)])
     result.topology = topology.name
     vars(result).update(verification_of(compiled, device, result.memory_bytes))
@@ -43,6 +45,8 @@ def verify(result: PlanResult, plan: Plan) -> None:
     if result.fits and not result.compiler_fits:
         compiler = topology.platform.upper()
         note(result, warnings=[f"The {compiler} compiler finds that {result.name} doesn't fit."])
+    if plan.job.target.mesh and plan.layout.replicas > 1:
+        note(result, ["The compiled step is one replica, and sums no gradients with the others."])
     if plan.layout.micro_batches > 1:
         note(result, ["The compiled step is one micro-batch, and accumulates no gradients."])
 

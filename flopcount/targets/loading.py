@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from flopcount.core import units
@@ -14,6 +15,7 @@ from flopcount.core.limits import MAX_ARRAY_AXES, MAX_ARRAY_AXIS, within
 from flopcount.core.machine import host_memory_bytes
 from flopcount.core.names import choose, suggestion
 from flopcount.core.quantities import parse_count
+from flopcount.targets.meshes import KEYWORD, MeshShape, mesh_keyword
 from flopcount.targets.user_code import import_source, running
 
 _ARRAY = re.compile(r"\s*(\w+)\s*\[([^\[\]]*)\]\s*")
@@ -43,6 +45,22 @@ class Function(NamedTuple):
         return self.name
 
 
+class Named(NamedTuple):
+    """What a TARGET names, imported but not yet called."""
+
+    name: str
+    found: Callable[..., Any]
+    mesh: MeshShape | None = None  # to give it, in the place of its keyword's default
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def lacks_mesh(self) -> bool:
+        keyword = mesh_keyword(self.found)
+        return bool(not self.mesh and keyword and keyword.default is keyword.empty)
+
+
 def is_function(text: str | Function) -> bool:
     """Whether a TARGET is Python code, and not a zoo model or a config file."""
     if isinstance(text, Function):
@@ -55,28 +73,32 @@ def is_function(text: str | Function) -> bool:
 
 
 def load_function(
-    text: str | Function, arg_specs: Sequence[str] = (), expected: str | None = None
+    text: str | Named | Function, arg_specs: Sequence[str] = (), expected: str | None = None
 ) -> Function:
     """The function that ``text`` names and its arguments.
 
     With ``arg_specs``, such as ``f32[32,128]``, the name is the function itself. Without, it takes
-    no arguments and returns ``(fn, args)``, which messages may call ``expected``.
+    no arguments, or only a ``mesh``, and returns ``(fn, args)``, which messages may call
+    ``expected``.
     """
     if isinstance(text, Function):
         if arg_specs:
             raise InputError(f"--arg is for a function that is named; {text} has its arguments")
         return text
-    found = _look_up(text)
+    named = text if isinstance(text, Named) else look_up(text)
+    text, found = named.name, named.found
     if arg_specs:
         args = tuple(map(_abstract_array, arg_specs))
         if problem := _why_not_callable(found, args):
             raise InputError(f"{text} can't take {len(args)} --arg: {problem}")
         return Function(text, found, args)
-    if problem := _why_not_callable(found, ()):
+    mesh = MeshShape() if named.lacks_mesh else named.mesh
+    keywords = {KEYWORD: mesh.abstract()} if mesh else {}
+    if problem := _why_not_callable(found, (), **keywords):
         remedy = expected and f"name a function without arguments that returns {expected}"
         raise InputError(f"{text} is {problem}; {remedy or _GIVE_INPUTS}")
     with running(text):
-        built = found()
+        built = found(**keywords)
     match built:
         case (fn, tuple() | list() as inputs) if callable(fn):
             return Function(text, fn, tuple(inputs))
@@ -85,18 +107,23 @@ def load_function(
 
 
 def traced(
-    text: str | Function,
+    text: str | Named | Function,
     arg_specs: Sequence[str],
     while_trips: int | None = None,
     strict: bool = False,
 ) -> tuple[tuple[Any, ...], Cost, list[str]]:
     """A function's arguments, its cost, and the warnings that go with that."""
-    name, fn, args = load_function(text, arg_specs)
+    source = look_up(text) if isinstance(text, str) else text
+    name, fn, args = load_function(source, arg_specs)
 
     from flopcount.trace.counter import count_quietly
 
     with running(name):
-        return args, *count_quietly(fn, args, while_trips, strict)
+        cost, doubts = count_quietly(fn, args, while_trips, strict)
+    if isinstance(source, Named) and source.lacks_mesh and not arg_specs:
+        alone = f"The mesh of {name} has no default, so it is one device: {MeshShape()}."
+        cost = replace(cost, assumptions=(*cost.assumptions, alone))
+    return args, cost, doubts
 
 
 def materialise(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -134,7 +161,7 @@ def materialise(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(jax.tree.unflatten(tree, map(filled, leaves)))
 
 
-def _look_up(text: str) -> Callable[..., Any]:
+def look_up(text: str) -> Named:
     source, _, name = text.rpartition(":")
     if not source or not name or text.endswith(".py"):
         raise InputError(f"{text!r} names no function; write file.py:name or package.module:name")
@@ -147,17 +174,16 @@ def _look_up(text: str) -> Callable[..., Any]:
             found = getattr(found, part)
     if not callable(found):
         raise InputError(f"{text} is {_described(found)}, not a function")
-    function: Callable[..., Any] = found
-    return function
+    return Named(text, found)
 
 
-def _why_not_callable(fn: Callable[..., Any], args: tuple[Any, ...]) -> str | None:
+def _why_not_callable(fn: Callable[..., Any], args: tuple[Any, ...], **keywords: Any) -> str | None:
     try:
         signature = inspect.signature(fn)
     except (TypeError, ValueError):  # built in: calling it will tell
         return None
     try:
-        signature.bind(*args)
+        signature.bind(*args, **keywords)
     except TypeError as error:
         return str(error)
     return None

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from flopcount.core.errors import InputError
 from flopcount.core.workload import Workload
 from flopcount.models.spec import Model
-from flopcount.targets.loading import Function, load_function
+from flopcount.targets.loading import Function, Named, load_function, look_up
+from flopcount.targets.meshes import MeshShape
 from flopcount.targets.user_code import running
 
 if TYPE_CHECKING:
@@ -23,17 +24,27 @@ def lowered_step(
     return step.jitted().lower(*step.abstract_args)
 
 
-def named(target: str | Function) -> str:
+def named(target: str | Named | Function) -> str:
     """The name by which the compiler's process can load a function."""
     if isinstance(target, Function):
         raise InputError(f"verify compiles in another process, so give {target} as file.py:name")
-    return target
+    return str(target)
 
 
-def function_call(target: str, arg_specs: Sequence[str], devices: Sequence[Any]) -> "Lowered":
-    name, fn, args = load_function(target, arg_specs)
+def function_call(
+    target: str,
+    arg_specs: Sequence[str],
+    mesh: MeshShape | None,
+    sharded: bool,
+    devices: Sequence[Any],
+) -> "Lowered":
+    """``mesh`` is for the target's keyword."""
+    from flopcount.targets.mesh_programs import on_mesh
+    from flopcount.trace.tracing import trace
+
+    name, fn, args = load_function(look_up(target)._replace(mesh=mesh), arg_specs)
     with running(name):
-        return on_one_device(fn, args, devices)
+        return on_mesh(trace(fn, args), devices) if sharded else on_one_device(fn, args, devices)
 
 
 def on_one_device(fn: Callable[..., Any], args: Sequence[Any], devices: Sequence[Any]) -> "Lowered":

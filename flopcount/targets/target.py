@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from flopcount.compilers.compiled import Program
 from flopcount.core.cost import Cost
+from flopcount.core.peak import by_kind
 from flopcount.core.precisions import precision_of
 from flopcount.core.step import Step
 from flopcount.core.workload import Workload
@@ -16,7 +17,7 @@ from flopcount.models.layouts import Divisible
 from flopcount.models.parallelism import Seams
 from flopcount.models.spec import Model
 from flopcount.targets import programs
-from flopcount.targets.loading import Function, traced
+from flopcount.targets.loading import Function, Named, traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Target(Protocol):
     seq_len: int | None
     divisible: Divisible
     as_written: Mapping[str, Any]  # the columns that its own code has settled, if it is code
+    mesh: Mapping[str, int]  # that its own code is sharded over, if any
     assumptions: Sequence[str]
     warnings: Sequence[str]
 
@@ -52,6 +54,7 @@ class ModelTarget:
         self.seq_len = model.input_shape[0] if model.task == "language" else None
         self.divisible = Divisible.of(model)
         self.as_written: Mapping[str, Any] = {}
+        self.mesh: Mapping[str, int] = {}
         self.assumptions: Sequence[str] = ()
         self.warnings: Sequence[str] = ()
         self._wholes: dict[Workload, Whole] = {}
@@ -73,20 +76,21 @@ class ModelTarget:
 
 @dataclass(eq=False)
 class FunctionTarget:
-    """One call is all that one device does in a step."""
+    """One call is all that a replica does in a step: one device, or its whole mesh."""
 
-    source: str | Function
+    source: Named | Function
     arg_specs: Sequence[str]
     cost: Cost
     params: int
     weight_bytes: int
+    weight_share: float  # of those bytes, on each device of its mesh
     samples: int  # in one call
     assumptions: Sequence[str]
     warnings: Sequence[str]
     seq_len: int | None = None
 
     @classmethod
-    def of(cls, source: str | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
+    def of(cls, source: Named | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
         import jax
 
         from flopcount.trace.arguments import samples_in, weights_in
@@ -94,14 +98,14 @@ class FunctionTarget:
         args, cost, warnings = traced(source, arg_specs)
         leaves = jax.tree.leaves(args)
         weights = [leaves[at] for at in weights_in(args) if leaves[at].ndim]
-        sizes = sum(x.size for x in weights), sum(x.size * x.dtype.itemsize for x in weights)
-        return cls(
-            source, arg_specs, cost, *sizes, samples_in(args) or 1, cost.assumptions, warnings
-        )
+        params, size = sum(x.size for x in weights), sum(x.size * x.dtype.itemsize for x in weights)
+        share, samples = _share_held(cost, size), samples_in(args) or 1
+        notes = [*cost.assumptions, *cost.advice]
+        return cls(source, arg_specs, cost, params, size, share, samples, notes, warnings)
 
     def __post_init__(self) -> None:
         self.name, self.domain = str(self.source), "function"
-        self.divisible = Divisible(weights=False)
+        self.divisible, self.mesh = Divisible(weights=False), self.cost.mesh
         trains = any(op.phase == "backward" for op in self.cost.ops)
         self.as_written: Mapping[str, Any] = {
             "mode": "train" if trains else "infer",
@@ -111,12 +115,20 @@ class FunctionTarget:
         }
 
     def whole(self, workload: Workload) -> Whole:
-        seams = Seams(workload, self.weight_bytes)
+        seams = Seams(workload, round(self.weight_bytes * self.weight_share))
         return Whole(self._step, seams, self.params, self.cost.model_flops)
 
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
-        return partial(programs.function_call, programs.named(self.source), self.arg_specs)
+        name = programs.named(self.source)
+        given = self.source.mesh if isinstance(self.source, Named) else None
+        return partial(programs.function_call, name, self.arg_specs, given, bool(self.mesh))
 
     @cached_property
     def _step(self) -> Step:
-        return Step.of(self.cost, self.weight_bytes, self.samples)
+        return Step.of(self.cost, self.samples)
+
+
+def _share_held(cost: Cost, weight_bytes: int) -> float:
+    """Of the weights, by one device. Where it holds none, they are taken to be whole."""
+    held = by_kind(cost.memory)["weights"]
+    return min(held / weight_bytes, 1) if cost.mesh and held and weight_bytes else 1

@@ -28,16 +28,18 @@ def time_against_cost(rows: Sequence[PlanResult]) -> Iterator[Chart]:
     best = rows[0] if len(rows) == 1 or all(row.rank for row in rows) else None
     points = [
         _Point(
-            units.hardware(row.devices, row.device) if best else row.name,
+            option if best else row.name,
             row.total_s or 0,
             row.usd or 0,
             bool(row.frontier),
             row is best and row.rank in (None, 1) and bool(row.meets),
         )
-        for row in rows
+        for row, option in zip(rows, _option_names(rows), strict=True)
     ]
     for other in (len(rows) == 1 and rows[0].alternatives) or ():
         name = units.hardware(other["devices"], other["device"])
+        if (other["devices"], other["device"]) == (rows[0].devices, rows[0].device):
+            name = units.mesh(other.get("mesh", {})) or name
         points.append(
             _Point(name, other["total_s"] or 0, other["usd"] or 0, bool(other["frontier"]))
         )
@@ -90,10 +92,18 @@ def time_breakdown(rows: Sequence[PlanResult]) -> Iterator[Chart]:
 def _names(rows: Sequence[PlanResult]) -> list[str]:
     names = [row.name for row in rows]
     if len(set(names)) == 1:
-        return [units.hardware(row.devices, row.device) for row in rows]
+        return _option_names(rows)
     if len(set(names)) == len(names):
         return names
     return [f"{label(row.name, 12)}, {units.hardware(row.devices, row.device)}" for row in rows]
+
+
+def _option_names(rows: Sequence[PlanResult]) -> list[str]:
+    """Ways to run one job on the same hardware differ in their meshes."""
+    hardware = [units.hardware(row.devices, row.device) for row in rows]
+    if len(rows) > 1 and len(set(hardware)) == 1:
+        return [units.mesh(row.mesh or {}) or hardware[0] for row in rows]
+    return hardware
 
 
 def _colours(breakdowns: Sequence[Mapping[str, float]]) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """Plans: one in full, the options for one job, or a file of jobs with their totals."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from statistics import median, quantiles
+from typing import Any
 
 from flopcount.compilers.result import CompiledCollective
 from flopcount.core import units
@@ -31,7 +33,17 @@ def document(rows: Sequence[PlanResult]) -> Document:
         return Document(_totals(rows), _compared(rows, _job), notes)
     # A slice of the ways to run one job needn't start with the best.
     headline = _choice(rows) if rows[0].rank == 1 else f"The best of these: {_sentence(best)}"
-    return Document(headline, _compared(rows, _option), [_ranking(best), *notes])
+    tables = _compared(rows, _mesh if _differ_in_mesh_alone(rows) else _option)
+    return Document(
+        headline, [*tables, *_beside_the_compiler(best)], [_ranking(rows, best), *notes]
+    )
+
+
+def _mesh(row: PlanResult) -> list[Cell]:
+    return [
+        cell("rank", row.rank, units.whole),
+        cell("mesh", row.mesh, units.mesh)._replace(numeric=False),
+    ]
 
 
 def _option(row: PlanResult) -> list[Cell]:
@@ -44,6 +56,7 @@ def _job(row: PlanResult) -> list[Cell]:
 
 def _sentence(row: PlanResult) -> str:
     hardware = units.hardware(row.devices, row.device)
+    hardware += f" ({_layout(row)})" if row.mesh else ""
     text = f"{row.name} on {hardware}: a predicted {units.duration(row.step_s)} a step"
     text += f" ({units.duration_range(_step_range(row))})"
     if row.total_s is not None:
@@ -70,7 +83,12 @@ def _risks(row: PlanResult) -> Iterator[str]:
 def _choice(rows: Sequence[PlanResult]) -> str:
     best = rows[0]
     if best.meets is None:
-        return f"Least device time of {len(rows)} devices: {_sentence(best)}"
+        options = "meshes" if _differ_in_mesh_alone(rows) else "devices"
+        some_fit = " that fit" if options == "meshes" and best.fits else ""
+        count = sum(row.fits for row in rows) if some_fit else len(rows)
+        if count == 1:
+            return f"The only mesh of {len(rows)} that fits: {_sentence(best)}"
+        return f"Least device time of {count} {options}{some_fit}: {_sentence(best)}"
     bounds = [
         *([units.duration(best.deadline_s)] if best.deadline_s else []),
         *([units.usd(best.budget_usd)] if best.budget_usd else []),
@@ -84,7 +102,15 @@ def _choice(rows: Sequence[PlanResult]) -> str:
     return f"{merit} {within}: {_sentence(best)}"
 
 
-def _ranking(best: PlanResult) -> str:
+def _differ_in_mesh_alone(rows: Sequence[PlanResult]) -> bool:
+    return all(
+        row.mesh and (row.device, row.devices) == (rows[0].device, rows[0].devices) for row in rows
+    )
+
+
+def _ranking(rows: Sequence[PlanResult], best: PlanResult) -> str:
+    if best.meets is None and _differ_in_mesh_alone(rows):
+        return "Meshes that fit come first, in order of time for a sample."
     if best.meets is None:
         return "Prices play no part in the order of the devices."
     return (
@@ -118,8 +144,13 @@ def _totals(rows: Sequence[PlanResult]) -> str:
 
 def _compared(rows: Sequence[PlanResult], keys: Callable[[PlanResult], list[Cell]]) -> list[Table]:
     parts = {"The whole run": _run, "One step": _step, "On each device": _on_each_device}
+    said = ("layout", "published runs") if keys is _mesh else ()  # by the keys, or the same for all
     tables = [
-        Table.of(title, (keys(row) + cells(row) for row in rows), keys=2)
+        Table.of(
+            title,
+            (keys(row) + [c for c in cells(row) if c.header not in said] for row in rows),
+            keys=2,
+        )
         for title, cells in parts.items()
     ]
     return [table for table in tables if len(table.headers) > table.keys]
@@ -143,6 +174,7 @@ def _step(row: PlanResult) -> list[Cell]:
         cell("measured", row.measured_step_s, units.duration),
         cell("error", row.error, _signed),
         cell("MFU", row.mfu, units.percent),
+        cell("exposed communication", _exposed_s(row), units.duration),
         cell("bound by", _BOUNDS[row.bound]),
         cell("published runs", row.rank and row.published_runs, units.whole),
     ]
@@ -165,6 +197,7 @@ def _in_full(row: PlanResult) -> list[Table]:
         cell("layout", _layout(row)),
         cell("network", row.network_bytes_per_s, lambda n: f"{units.bytes_per_s(n)} a device"),
         cell("MFU", row.mfu, units.percent),
+        cell("exposed communication", _exposed_s(row), units.duration),
         cell("bound by", _BOUNDS[row.bound]),
         cell("measured step", row.measured_step_s, units.duration),
         cell("error", row.error, _signed),
@@ -176,7 +209,9 @@ def _in_full(row: PlanResult) -> list[Table]:
         cell("compiler's memory", row.compiler_memory_bytes, units.size),
         cell("ours against it", row.memory_error, _signed),
         cell("compiler's kernels", row.compiler_kernels, units.whole),
-        cell("its collectives", row.compiler_collectives or None, _collectives),
+        cell(
+            "its collectives", None if row.mesh else row.compiler_collectives or None, _collectives
+        ),
     ]
     lines = ([cell("plan", what), cell("predicted", text)] for what, text, _ in facts if text)
     time = {_BOUNDS[part]: seconds for part, seconds in row.time_breakdown.items()}
@@ -184,7 +219,59 @@ def _in_full(row: PlanResult) -> list[Table]:
         Table.of("", lines),
         _breakdown("time", time, units.duration, "a step"),
         _breakdown("memory", row.memory_breakdown, units.size, "a device"),
+        *(_beside_the_compiler(row) or _by_axes(row)),
     ]
+
+
+def _exposed_s(row: PlanResult) -> float | None:
+    return row.time_breakdown.get("communication") if row.mesh else None
+
+
+def _by_axes(row: PlanResult) -> list[Table]:
+    totals = _totals_by(row.collectives or (), lambda each: (each["kind"], ", ".join(each["axes"])))
+    lines = (
+        [
+            cell("collective", kind),
+            cell("axes", axes),
+            cell("calls", calls, units.whole),
+            cell("arrays", size, units.size),
+        ]
+        for (kind, axes), (calls, size) in totals.items()
+    )
+    return [Table.of("Counted, for one device in a step", lines, keys=2)] if totals else []
+
+
+def _beside_the_compiler(row: PlanResult) -> list[Table]:
+    """By kind alone, since the compiler joins small collectives into large ones."""
+    if row.collectives is None or row.compiler_collectives is None:
+        return []
+    ours, its = (
+        _totals_by(each, itemgetter("kind")) for each in (row.collectives, row.compiler_collectives)
+    )
+    lines = [
+        [
+            cell("collective", kind),
+            cell("our calls", ours[kind][0], units.whole),
+            cell("compiler's calls", its[kind][0], units.whole),
+            cell("our arrays", ours[kind][1], units.size),
+            cell("compiler's arrays", its[kind][1], units.size),
+        ]
+        for kind in sorted({*ours, *its})
+    ]
+    return (
+        [Table.of(f"For one device of {units.mesh(row.mesh or {})} in a step", lines)]
+        if lines
+        else []
+    )
+
+
+def _totals_by(collectives: Sequence[Any], key: Callable[[Any], Any]) -> dict[Any, tuple[int, int]]:
+    """Their calls, and the bytes of their arrays."""
+    totals: dict[Any, tuple[int, int]] = defaultdict(lambda: (0, 0))
+    for each in collectives:
+        calls, size = totals[key(each)]
+        totals[key(each)] = calls + each["calls"], size + each["calls"] * each["bytes"]
+    return totals
 
 
 def _breakdown(
@@ -205,12 +292,8 @@ def _compiler_notes(rows: Sequence[PlanResult]) -> list[str]:
 
 
 def _collectives(collectives: Sequence[CompiledCollective]) -> str:
-    calls: Counter[str] = Counter()
-    sent: Counter[str] = Counter()
-    for each in collectives:
-        calls[each["kind"]] += each["calls"]
-        sent[each["kind"]] += each["calls"] * each["bytes"]
-    return ", ".join(f"{calls[kind]:,} {kind} ({units.size(sent[kind])})" for kind in calls)
+    totals = _totals_by(collectives, itemgetter("kind")).items()
+    return ", ".join(f"{calls:,} {kind} ({units.size(size)})" for kind, (calls, size) in totals)
 
 
 def _workload(row: PlanResult) -> str:
@@ -220,6 +303,9 @@ def _workload(row: PlanResult) -> str:
 
 
 def _layout(row: PlanResult) -> str:
+    if row.mesh:
+        replicas_of = f"{row.replicas:,} replicas of " if row.replicas > 1 else ""
+        return replicas_of + units.mesh(row.mesh)
     sizes = {"fsdp": row.fsdp, "tp": row.tp, "pp": row.pp, "cp": row.cp}
     axes = [f"{axis} {size:,}" for axis, size in sizes.items() if size > 1]
     replicas = [f"{row.replicas:,} replicas"] if row.replicas > 1 else []

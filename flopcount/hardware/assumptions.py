@@ -1,0 +1,41 @@
+"""What the time of a counted function takes for granted, in `estimate` and `plan` alike."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from operator import mul
+
+from flopcount.core import units
+from flopcount.core.cost import Cost
+from flopcount.hardware.device import Device
+
+_HOST_LINK_BYTES_PER_S = 31.5e9  # PCIe 4, only to give a sense of what is left out
+
+
+def of_function(cost: Cost, chip: Device) -> Iterator[str]:
+    if cost.mesh:
+        yield from _of_mesh(cost, chip)
+    transfers = (op for op in cost.per_device.ops if op.primitive == "device_put")
+    # An operation's traffic has each byte twice: as it is read, and as it is written.
+    if moved := sum(op.unfused_bytes * op.repeat for op in transfers) // 2:
+        yield (
+            f"A device moves {units.size(moved)} to and from its host, which is not timed: the "
+            "catalogue has no rate for that link. Over PCIe 4 it would take up to "
+            f"{units.duration(moved / _HOST_LINK_BYTES_PER_S)} more."
+        )
+
+
+def _of_mesh(cost: Cost, chip: Device) -> Iterator[str]:
+    if chip.jax_devices_per_chip > 1:
+        yield (
+            f"A {chip.name} chip is {chip.jax_devices_per_chip} devices of the mesh, and memory is "
+            "that of one of them."
+        )
+    per_host = chip.as_jax_device().devices_per_host
+    if cost.devices > per_host and len(cost.mesh) > 1:
+        yield "Neighbours along the mesh's last axis share a host, and its first axis spans hosts."
+    blocks = accumulate(reversed([*cost.mesh.values()]), mul)
+    if cost.devices > per_host and any(per_host % size and size % per_host for size in blocks):
+        yield (
+            f"Where a mesh doesn't divide into hosts of {per_host:,} devices, the groups that "
+            "straddle two are timed as the others are, and will be slower."
+        )
