@@ -40,7 +40,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         bounds = units.duration_range((self.step_s_low, self.step_s_high))
-        hardware = units.hardware(self.devices, self.device) if self.devices > 1 else self.device
+        hardware = f"{self.devices:,} devices of {self.device}" if self.devices > 1 else self.device
         return (
             f"Estimate({units.duration(self.step_s)} on {hardware}, 80% range {bounds}, "
             f"memory {units.size(self.memory_bytes)}{'' if self.fits else ', too much to fit'})"

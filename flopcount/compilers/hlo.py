@@ -57,6 +57,8 @@ def _executed(module: Module, name: str, times: int) -> Iterator[tuple[Instructi
             choices = instruction.branches or instruction.called("calls", "to_apply")
             paths = [list(_executed(module, called, times)) for called in choices]
             yield from max(paths, key=len, default=[])
+        elif opcode == "copy" and not instruction.nbytes:  # nothing is launched for it
+            continue
         elif opcode not in _BOOKKEEPING and not opcode.endswith(("-done", "-update")):
             yield instruction, times
 

@@ -21,37 +21,55 @@ def on_mesh(traced: Traced, devices: Sequence[Any]) -> jax.stages.Lowered:
     """
     arrays = [leaf.array for leaf in traced.inputs]
     own: Any = mesh_of_program(traced.jaxpr, arrays)
-    jaxpr = rewritten(traced.jaxpr, _without_devices)
     grid = np.reshape(devices[: own.size], own.axis_sizes)
     everywhere = NamedSharding(Mesh(grid, own.axis_names), PartitionSpec())
+    jaxpr = rewritten(traced.jaxpr, _without_devices)
+    inputs, results = compat.variables(jaxpr)[1], compat.opened(jaxpr).outvars
+
+    # Our jit takes the place of the function's own: only the outermost can donate, or place an
+    # array on the host.
+    taken, donated = (_of_jits(jaxpr, "invars", key) for key in ("in_shardings", "donated_invars"))
+    left = _of_jits(jaxpr, "outvars", "out_shardings")
+    body = rewritten(jaxpr, _unjitted) if len(compat.opened(jaxpr).eqns) == 1 else jaxpr
 
     def program(*values: Any) -> tuple[list[Any], Any]:
-        return compat.evaluated(jaxpr, jaxpr.consts, values), jnp.zeros(0)
+        return compat.evaluated(body, body.consts, values), jnp.zeros(0)
 
-    inputs = compat.variables(jaxpr)[1]
-    args = [_argument(var.aval, array) for var, array in zip(inputs, arrays, strict=True)]
-    donated = _donated(jaxpr)
-    donations = [at for at, var in enumerate(inputs) if var in donated]
-    with within_mesh(own):
-        return jax.jit(program, out_shardings=(None, everywhere), donate_argnums=donations).lower(
-            *args
-        )
-
-
-def _argument(aval: Any, array: Any) -> jax.ShapeDtypeStruct:
-    sharding = getattr(array, "sharding", None)
-    placed = _abstract(sharding) if isinstance(sharding, NamedSharding) else None
-    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=placed, weak_type=aval.weak_type)
-
-
-def _donated(jaxpr: compat.Jaxpr) -> list[Any]:
-    """JAX heeds only the outermost jit's donations, and the function's own is now inside ours."""
-    return [
-        var
-        for eqn in compat.opened(jaxpr).eqns
-        for var, donated in zip(eqn.invars, eqn.params.get("donated_invars", ()), strict=False)
-        if donated
+    args = [
+        _argument(var.aval, _named(taken.get(id(var))) or _named(getattr(array, "sharding", None)))
+        for var, array in zip(inputs, arrays, strict=True)
     ]
+    jitted = jax.jit(
+        program,
+        out_shardings=([_named(left.get(id(var))) for var in results], everywhere),
+        donate_argnums=[at for at, var in enumerate(inputs) if donated.get(id(var))],
+    )
+    with within_mesh(own):
+        return jitted.lower(*args)
+
+
+def _of_jits(jaxpr: compat.Jaxpr, side: str, param: str) -> dict[int, Any]:
+    """What the function's own jits say of each of their inputs or results, by its id."""
+    return {
+        id(var): said
+        for eqn in compat.opened(jaxpr).eqns
+        if eqn.primitive.name == "jit"
+        for var, said in zip(getattr(eqn, side), eqn.params[param], strict=True)
+    }
+
+
+def _unjitted(eqn: compat.Equation) -> compat.Equation:
+    return compat.as_plain_call(eqn, compat.callee(eqn)) if eqn.primitive.name == "jit" else eqn
+
+
+def _argument(aval: Any, sharding: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
+
+
+def _named(sharding: Any) -> Any:
+    """None leaves the choice to the compiler."""
+    spans = isinstance(sharding, NamedSharding) and sharding.mesh.size > 1
+    return _abstract(sharding) if spans else None
 
 
 def _without_devices(eqn: compat.Equation) -> compat.Equation:
