@@ -20,7 +20,7 @@ from flopcount.targets.meshes import MeshShape, factorisations, is_mesh, mesh_ke
 from flopcount.targets.target import FunctionTarget, Target
 from flopcount.targets.user_code import running
 
-_INDIVISIBLE = re.compile(r"axis (\d+) is partitioned (\d+) times.*?full shape: (\([^)]*\))")
+_INDIVISIBLE = re.compile(r"axis (\d+) is partitioned (\d+) times.*? shape: (\([^)]*\))")
 
 
 @dataclass
@@ -57,8 +57,6 @@ class MeshSearch:
                 skipped[_reason(error)].append(mesh)
         if not jobs:
             raise InputError(self._why_none(devices, skipped))
-        # A function may pay its keyword no heed, and come out the same each time.
-        jobs = list({tuple(job.target.mesh.items()): job for job in jobs}.values())
         notes = list(self._notes(skipped, complete=tried == meshes))
         for job in jobs:
             _annotate(job, notes)

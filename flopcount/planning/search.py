@@ -1,6 +1,6 @@
 """Choosing the device and how many of it, where a scenario leaves them open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from math import inf
@@ -21,7 +21,7 @@ def best_plans(jobs: Sequence[Job]) -> list[Plan]:
     scenario = jobs[0].scenario
     if not (scenario.deadline or scenario.budget):
         plans = sorted(map(_on_fewest, jobs), key=lambda plan: (not plan.fits, _effort(plan)))
-        return plans if scenario.device else _first_on_each_device(plans)
+        return _first_of_each_option(plans)
     if scenario.budget and not (jobs := [j for j in jobs if j.device.usd_per_hour is not None]):
         raise InputError("a budget needs the device's price; give it with --price")
     if within := [plan for job in jobs for plan in _within_bounds(job)]:
@@ -42,10 +42,16 @@ def _on_fewest(job: Job) -> Plan:
     return next(_fitting(job), None) or best_plan(job, job.fewest_devices)
 
 
-def _first_on_each_device(plans: Sequence[Plan]) -> list[Plan]:
-    first: dict[str, Plan] = {}
+def _option(plan: Plan) -> Hashable:
+    """What the user chooses between: devices or, once that is settled, a function's meshes."""
+    job = plan.job
+    return tuple(job.target.mesh.items()) if job.scenario.device else job.device.name
+
+
+def _first_of_each_option(plans: Sequence[Plan]) -> list[Plan]:
+    first: dict[Hashable, Plan] = {}
     for plan in plans:
-        first.setdefault(plan.job.device.name, plan)
+        first.setdefault(_option(plan), plan)
     return list(first.values())
 
 
@@ -95,7 +101,7 @@ def _within_bounds(job: Job) -> Iterator[Plan]:
 
 
 def _trade_off(plans: list[Plan], by_time: bool) -> list[Plan]:
-    """The frontier of time against cost, and the best plan of each device that isn't on it."""
+    """The frontier of time against cost, and the best plan of each option that isn't on it."""
     frontier, cheapest = [], inf
     for plan in sorted(plans, key=lambda plan: (_total_s(plan), _usd(plan))):
         if _usd(plan) < cheapest:
@@ -108,11 +114,11 @@ def _trade_off(plans: list[Plan], by_time: bool) -> list[Plan]:
     shown, seen = [], set()
     for plan in sorted(plans, key=merit):
         priced = plan.usd is not None
-        if id(plan) in frontier or plan.job.device.name not in seen or not frontier:
+        if id(plan) in frontier or _option(plan) not in seen or not frontier:
             shown.append(
                 replace(plan, meets=True, frontier=id(plan) in frontier if priced else None)
             )
-        seen.add(plan.job.device.name)
+        seen.add(_option(plan))
     return shown
 
 

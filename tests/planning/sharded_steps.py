@@ -7,7 +7,7 @@ from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 BATCH, WIDTH = 4098, 8192  # the batch divides by 2, and not by 4
-USUAL = AbstractMesh((2, 4), ("rows", "columns"))
+USUAL = AbstractMesh((2, 4), ("rows", "columns"), (AxisType.Auto,) * 2)
 
 
 def _array(*shape, sharding=None):
