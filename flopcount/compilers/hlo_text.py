@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from math import prod
 from typing import NamedTuple
@@ -24,7 +25,7 @@ _INSTRUCTION = re.compile(
     r"\s+(ROOT )?%?([\w.\-]+) = (\(\)|.*?[\]})]) ([a-z][a-z0-9\-]*)\((.*?)\)(,.*|)$"
 )
 _SHAPE = re.compile(r"\b([a-z]\w*)\[([\d,<=]*)\]")
-_NAME = re.compile(r"%([\w.\-]+)")
+_NAME = re.compile(r"%([\w.\-]+(?:#\d+)?)")
 _DTYPES = {"f": "float", "bf": "bfloat", "s": "int", "u": "uint", "c": "complex"}
 
 
@@ -75,23 +76,36 @@ class Module(NamedTuple):
     computations: dict[str, list[Instruction]]  # in each, operands come before their users
     entry: str
 
+    @property
+    def parameters(self) -> list[Instruction]:
+        found = (each for each in self.computations[self.entry] if each.opcode == "parameter")
+        return sorted(found, key=lambda each: each.numbers("number"))
+
 
 def parse(text: str) -> Module:
-    computations = defaultdict(list)
+    computations: dict[str, dict[str, Instruction]] = defaultdict(dict)
     current = entry = ""
     for line in text.splitlines():
         if found := _INSTRUCTION.match(line):
             root, name, shapes, opcode, inside, attributes = found.groups()
             if opcode == "parameter":
                 attributes = f", number={inside}{attributes}"
-            operands = tuple(_NAME.findall(inside))
-            computations[current].append(
-                Instruction(name, _shapes(shapes), opcode, operands, attributes, bool(root))
+            body, operands = computations[current], tuple(_NAME.findall(inside))
+            body |= {each: _element_of(each, body) for each in operands if "#" in each}
+            body[name] = Instruction(
+                name, _shapes(shapes), opcode, operands, attributes, bool(root)
             )
         elif header := _COMPUTATION.match(line):
             current = header[2]
             entry = current if header[1] else entry
-    return Module(computations, entry)
+    return Module({name: list(body.values()) for name, body in computations.items()}, entry)
+
+
+def _element_of(name: str, body: Mapping[str, Instruction]) -> Instruction:
+    """From JAX 0.12, one of a tuple is written in place, as tuple#1."""
+    whole, _, index = name.partition("#")
+    shapes = body[whole].shapes[int(index) : int(index) + 1]
+    return Instruction(name, shapes, "get-tuple-element", (whole,), f", index={index}", False)
 
 
 @cache

@@ -6,11 +6,12 @@ take far longer. So no flag need be set, and a crash in XLA isn't the user's.
 """
 
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import dropwhile, islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Timer
@@ -23,6 +24,7 @@ from flopcount.core.errors import FlopcountError
 OPAQUE_CALL, BATCHED_CALL = "flopcount_opaque", "flopcount_batched"
 
 _LONGEST_S = 600
+_MARKER = re.compile(r"\*\*\*.*\.(before|after)_spmd-partitioning\.")
 _WORKER = str(Path(__file__).with_name("partitioner_worker.py"))
 
 
@@ -37,8 +39,14 @@ class Unpartitioned(NamedTuple):
     shardy: bool  # or else its shardings are written for GSPMD
 
 
-def partition(program: Unpartitioned) -> str:
+class Partitioned(NamedTuple):
     """As HLO text."""
+
+    annotated: str  # the entry of the whole program, with a sharding on each argument
+    device: str
+
+
+def partition(program: Unpartitioned) -> Partitioned:
     with TemporaryFile() as request, TemporaryFile("w+", errors="replace") as log:
         pickle.dump((*program, BATCHED_CALL), request)
         request.seek(0)
@@ -65,14 +73,14 @@ def partition(program: Unpartitioned) -> str:
         raise PartitioningError(last_words(log.read(), process.returncode))
 
 
-def _partitioned(dumps: Iterable[str]) -> str:
+def _partitioned(output: Iterable[str]) -> Partitioned:
     """XLA prints each dump between two lines of asterisks that name it."""
-    lines = dropwhile(lambda line: not _is_marker(line), dumps)
-    text = "".join(takewhile(lambda line: not _is_marker(line), islice(lines, 1, None)))
-    if not text.rstrip().endswith("}"):
-        raise EOFError
-    return text
-
-
-def _is_marker(line: str) -> bool:
-    return line.startswith("***") and ".after_spmd-partitioning." in line
+    dumps, lines = {}, iter(output)
+    for line in lines:
+        if when := _MARKER.match(line):
+            dumps[when[1]] = "".join(takewhile(lambda line: not _MARKER.match(line), lines))
+            if when[1] == "after" and dumps["after"].rstrip().endswith("}"):
+                return Partitioned(
+                    dumps["before"][dumps["before"].rindex("ENTRY ") :], dumps["after"]
+                )
+    raise EOFError

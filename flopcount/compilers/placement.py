@@ -14,6 +14,7 @@ Axes = tuple[str, ...]
 
 _IOTA = re.compile(r"\[([\d,]+)\](?:T\(([\d,]+)\))?")
 _TILES = re.compile(r"devices=\[([\d,]+)\](<=\S+|[\d,]+)")
+_BY_AXES = re.compile(r"mesh\[.*\[(\{.*?\})\]")  # from JAX 0.12
 _NAMED = re.compile(r"mesh\[(.*?)\](?:, device_ids=\((.*)\))? \{(.*)\}")
 _AXIS = re.compile(r"'([^']*)'(?::\((\d+)\)(\d+))?")
 
@@ -35,6 +36,9 @@ def group_of(collective: Instruction, mesh: Mapping[str, int]) -> Group:
 def split_of(parameter: Instruction, mesh: Mapping[str, int]) -> list[Axes]:
     """For each dimension of an array, the axes that it is split over."""
     rank = len(parameter.shapes[0].sizes)
+    if named := _BY_AXES.search(parameter.attribute("sharding")):
+        parts = (_AXIS.findall(part) for part in named[1].split("}")[:rank])
+        return [tuple(axis for axis, *_ in part if mesh.get(axis) != 1) for part in parts]
     if not (found := _TILES.search(parameter.attribute("sharding"))):
         return [()] * rank
     tiles = _devices(found[2]).reshape(_numbers(found[1]))

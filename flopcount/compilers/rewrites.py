@@ -1,12 +1,13 @@
-"""What the GPU and TPU compilers do to all-reduces just after partitioning, and a CPU's doesn't."""
+"""What the GPU and TPU compilers do to collectives just after partitioning, and a CPU's doesn't."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
-from flopcount.compilers.hlo_text import Instruction, Module
+from flopcount.compilers.hlo_text import Instruction, Module, Shape
 from flopcount.compilers.placement import group_of
 
 _RELABELLING = ("copy", "reshape", "transpose", "convert")
+_MOVING = ("all-gather", "all-to-all", "collective-permute")
 
 _Users = Mapping[str, list[Instruction]]
 
@@ -24,6 +25,7 @@ def rewrite_collectives(
     for name, body in module.computations.items():  # which come before their callers
         body[:] = _with_sums_joined(list(_with_sums_after_loops(body, owed)), sums)
         body[:] = _with_scatters_joined(_with_scatters(body, sums, mesh), sums)
+        body[:] = _with_narrow_moves(body, is_written)
         if name in loop_bodies:
             owed[name] = _accumulated(body, sums)
             hoisted = {each.name for each in owed[name].values()}
@@ -94,6 +96,34 @@ def _with_scatters_joined(body: list[Instruction], sums: set[str]) -> list[Instr
 
 def _same_groups(*collectives: Instruction) -> bool:
     return len({each.attribute("replica_groups") for each in collectives}) == 1
+
+
+def _with_narrow_moves(
+    body: list[Instruction], is_written: Callable[[Instruction], bool]
+) -> list[Instruction]:
+    """Data that is only moved, and is cast just before or after, moves in the narrower type."""
+    users, done = _users(body), dict[str, Instruction]()
+    for each in body:
+        if each.opcode in _MOVING and len(each.shapes) == 1 and not is_written(each):
+            given = source = done[each.operands[0]]
+            while source.opcode in _RELABELLING:
+                source = done[source.operands[0]]
+            last = (each, *_relabellings(each, users))[-1]
+            narrow = min(each.shapes[0], source.shapes[0], last.shapes[0], key=lambda it: it.bits)
+            if narrow.bits < each.shapes[0].bits and "float" in narrow.dtype:
+                cast = _cast(given, narrow, f"{each.name}.cast")
+                done[cast.name] = cast
+                each = _retyped(each, narrow)._replace(operands=(cast.name,))
+        done[each.name] = each
+    return list(done.values())
+
+
+def _cast(given: Instruction, like: Shape, name: str) -> Instruction:
+    return Instruction(name, _retyped(given, like).shapes, "convert", (given.name,), "", False)
+
+
+def _retyped(instruction: Instruction, like: Shape) -> Instruction:
+    return instruction._replace(shapes=(like._replace(sizes=instruction.shapes[0].sizes),))
 
 
 def _accumulated(body: list[Instruction], sums: set[str]) -> dict[int, Instruction]:

@@ -13,8 +13,6 @@ from flopcount.trace.sharded.relayout import Relayouts
 from flopcount.trace.sharded.tags import tag_in
 from flopcount.trace.sites import Site
 
-_PLACEMENT = "annotate_device_placement"
-
 
 class Written(NamedTuple):
     """The program before partitioning, by tag."""
@@ -30,16 +28,12 @@ class DeviceGraphs:
         self.origins: dict[Node, Site] = {}  # of the nodes that do an equation's work
 
     def entry(self, on_host: Sequence[bool]) -> Graph:
-        shapes = [each.shapes[0] for each in self.parameters(self._module.entry)]
+        shapes = [each.shapes[0] for each in self._module.parameters]
         inputs = [Value(s.nbytes, on_host=host) for s, host in zip(shapes, on_host, strict=True)]
         graph = self._graph(self._module.entry, [[value] for value in inputs], None)
         graph.outputs.pop()  # the call that keeps it from being loaded
         prune(graph)
         return graph
-
-    def parameters(self, computation: str) -> list[Instruction]:
-        found = (it for it in self._module.computations[computation] if it.opcode == "parameter")
-        return sorted(found, key=lambda each: each.numbers("number"))
 
     def _graph(self, computation: str, args: list[list[Value]], tag: int | None) -> Graph:
         graph = Graph([], [value for arg in args for value in arg], [], [], set())
@@ -69,7 +63,7 @@ class DeviceGraphs:
                 operands = [values[operand] for operand in each.operands]
                 callee = each.called("to_apply")[0]
                 values[each.name] = self._inline(graph, callee, operands, named[each.name])
-            elif self._changes_nothing(each, inputs, given):
+            elif self._changes_nothing(each, inputs, given, self._site(own[each.name])):
                 values[each.name] = inputs[: len(each.shapes)] or [Value(0)]
                 for value in inputs:
                     value.fenced |= each.opcode == "opt-barrier"
@@ -82,9 +76,11 @@ class DeviceGraphs:
         self.origins |= price_instructions(made, self._mesh)
         return values[next(each.name for each in body if each.is_root)]
 
-    def _changes_nothing(self, each: Instruction, inputs: list[Value], given: list[Shape]) -> bool:
-        if _PLACEMENT in each.attributes:
-            return inputs[0].on_host == _goes_to_host(each)
+    def _changes_nothing(
+        self, each: Instruction, inputs: list[Value], given: list[Shape], origin: Site | None
+    ) -> bool:
+        if _is_transfer(each, origin):
+            return False
         if each.opcode in COLLECTIVES:
             return group_of(each, self._mesh).size == 1
         return is_view(each, given, made_here=bool(inputs and inputs[0].producer))
@@ -122,8 +118,9 @@ class DeviceGraphs:
             for arm in arms:
                 prune(arm)
             node.body = Body(graphs=arms, names_layers=True)
-        elif _PLACEMENT in instruction.attributes:
-            node.name, node.outputs[0].on_host = "device_put", _goes_to_host(instruction)
+        elif origin and _is_transfer(instruction, origin):
+            for own, whole in zip(node.outputs, origin.node.outputs, strict=True):
+                own.on_host = whole.on_host
         elif instruction.opcode in ("dynamic-slice", "dynamic-update-slice"):
             node.outputs[0].on_host = any(value.on_host for value in node.inputs)
         return node.outputs
@@ -188,8 +185,9 @@ def _as_inputs(outer: Sequence[Value]) -> list[Value]:
     return [Value(value.nbytes, on_host=value.on_host) for value in outer]
 
 
-def _goes_to_host(placement: Instruction) -> bool:
-    return "_host" in placement.attribute("frontend_attributes")
+def _is_transfer(instruction: Instruction, origin: Site | None) -> bool:
+    """To or from the host, which lowering.py marks with a barrier."""
+    return instruction.opcode == "opt-barrier" and bool(origin and origin.node.name == "device_put")
 
 
 def _in_program_order(body: list[Instruction], tags: Mapping[str, int | None]) -> list[Instruction]:

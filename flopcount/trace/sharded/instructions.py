@@ -26,7 +26,7 @@ _FUSIONS = {
         Fusion.UPDATE: "dynamic-update-slice scatter",
         Fusion.REDUCE: "reduce reduce-window",
         Fusion.KERNEL: f"""{" ".join((*_CONTRACTIONS, *COLLECTIVES))} custom-call while conditional
-            sort topk fft select-and-scatter cholesky triangular-solve rng rng-bit-generator""",
+            opt-barrier            sort topk fft select-and-scatter cholesky triangular-solve rng rng-bit-generator""",
     }.items()
     for opcode in opcodes.split()
 }
@@ -38,6 +38,8 @@ def is_view(instruction: Instruction, given: Sequence[Shape], made_here: bool) -
     if instruction.opcode in ("broadcast", "slice", "dynamic-slice", "convert"):
         before, after = given[0], instruction.shapes[0]
         return (before.size, before.dtype) == (after.size, after.dtype)
+    if instruction.opcode == "custom-call":
+        return "annotate_device_placement" in instruction.attributes
     return instruction.opcode in _VIEWS or (instruction.opcode == "transpose" and made_here)
 
 

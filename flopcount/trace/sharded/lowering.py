@@ -83,11 +83,22 @@ def _with_stand_ins(eqn: compat.Equation) -> compat.Equation:
     name = eqn.primitive.name
     if name == "custom_partitioning":
         return compat.as_plain_call(eqn, rewritten(compat.callee(eqn), _with_stand_ins))
+    if name == "device_put":
+        return compat.as_plain_call(eqn, _with_barrier(eqn))
     if (rank := 0 if name in _SILENT else batch_rank(eqn)) is None:
         inner = within(eqn, _with_stand_ins)
         return inner.replace(effects=compat.effects_of(inner)) if inner is not eqn else eqn
     params = {"results": tuple(var.aval for var in eqn.outvars), "batch_rank": rank}
     return eqn.replace(primitive=_stand_in, params=params, effects=frozenset())
+
+
+def _with_barrier(transfer: compat.Equation) -> compat.Jaxpr:
+    """A CPU has one kind of memory, and would leave no trace of a move to the host."""
+
+    def marked(*arrays: Any) -> Any:
+        return jax.lax.optimization_barrier(transfer.primitive.bind(*arrays, **transfer.params))
+
+    return jax.make_jaxpr(marked)(*(var.aval for var in transfer.invars))
 
 
 @partial(mlir.register_lowering, _stand_in)

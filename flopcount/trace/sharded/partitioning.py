@@ -34,7 +34,7 @@ def device_program(
 ) -> DeviceProgram:
     """``whole`` is the priced graph of the tagged jaxpr, and ``arrays`` are its arguments."""
     sizes = sizes_of(mesh)
-    module = parse(partition(lowered(tagged.jaxpr, arrays, mesh)))
+    annotated, module = map(parse, partition(lowered(tagged.jaxpr, arrays, mesh)))
     sites: dict[Any, Site] = {
         tag: site
         for site in sites_in(whole)
@@ -51,7 +51,7 @@ def device_program(
     for own, written in zip(graph.outputs, whole.outputs, strict=True):
         own.on_host |= written.on_host
     _note_stand_ins(tagged, sites, mesh, caveats)
-    splits = [split_of(each, sizes) for each in graphs.parameters(module.entry)[held:]]
+    splits = [split_of(each, sizes) for each in annotated.parameters[held:]]
     return DeviceProgram(graph, splits, graphs.origins)
 
 
