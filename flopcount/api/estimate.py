@@ -65,7 +65,9 @@ def estimate(cost: Cost, device: str) -> Estimate:
         raise InputError(f"device must be a name such as 'h100', not a {type(device).__name__}")
     if fold(device) == LOCAL:
         return _local(cost)
-    chip, step = find_device(device), Step.of(cost)
+    chip = find_device(device)
+    cost = cost._within(chip.bytes_for_jax)
+    step = Step.of(cost)
     each = chip.as_jax_device() if cost.mesh else chip
     precisions = check_precisions(step, each)
     time = predict(step, each)

@@ -102,6 +102,7 @@ class Cost:
     shardings: Mapping[str, str] = field(default_factory=dict, hash=False)  # by argument
     _timeline: tuple[Moment, ...] = ()
     _device_ops: tuple[Op, ...] = ()
+    _frugal_memory: tuple[Holding, ...] = ()  # the peak, if no exchange were to be hidden
     _split_evenly: bool = False  # as a guess, where the partitioner couldn't be asked
 
     @property
@@ -185,6 +186,17 @@ class Cost:
             for name, (whole, own) in groups.items()
             if whole  # a device also slices and pads, which the program as written doesn't
         }
+
+    def _within(self, room: float) -> "Cost":
+        """On a device with so much room, of which XLA spends only what is spare on overlap."""
+        if not self._frugal_memory or self.peak_memory_bytes <= room:
+            return self
+        note = (
+            f"With room for it, XLA would hold {units.size(self.peak_memory_bytes)} to hide the "
+            "exchange of gradients. It is taken to give that up here."
+        )
+        frugal = self._holding(list(self._frugal_memory))
+        return replace(frugal, assumptions=(*self.assumptions, note), _frugal_memory=())
 
     def _holding(self, memory: list[Holding]) -> "Cost":
         peak = sum(each.bytes for each in memory)

@@ -45,6 +45,12 @@ class Device:
         return USABLE_SHARE * self.available_bytes
 
     @property
+    def bytes_for_jax(self) -> float:
+        """What one of its JAX devices may use by default."""
+        share = USABLE_SHARE if self.is_tpu else _JAX_SHARE_OF_A_GPU
+        return share * self.available_bytes / self.jax_devices_per_chip
+
+    @property
     def is_tpu(self) -> bool:
         return self.generation.startswith("tpu") or self.interconnect == "ICI"
 

@@ -43,7 +43,7 @@ class Job:
             device = replace(device, network_bytes_per_s=scenario.network_gb_s * 1e9)
         if scenario.price is not None:
             device = replace(device, usd_per_hour=scenario.price, price_source="as given")
-        job = cls(scenario, target, device, fit)
+        job = cls(scenario, target.within(device.bytes_for_jax), device, fit)
         job = job._in_whole_calls() if target.as_written else job
         device.runs_as(job.workload.precision)
         check_precisions(job.whole.step, device)

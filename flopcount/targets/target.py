@@ -1,7 +1,7 @@
 """One interface to what is planned, be it a model or a user's function."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -46,6 +46,9 @@ class Target(Protocol):
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         """Its runnable step, for a compiler."""
 
+    def within(self, room: float) -> "Target":
+        """As it runs on devices that each have so many bytes."""
+
 
 class ModelTarget:
     def __init__(self, model: Model) -> None:
@@ -72,6 +75,9 @@ class ModelTarget:
 
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         return partial(programs.lowered_step, self.model, workload, mesh)
+
+    def within(self, room: float) -> Target:
+        return self
 
 
 @dataclass(eq=False)
@@ -122,6 +128,11 @@ class FunctionTarget:
         name = programs.named(self.source)
         given = self.source.mesh if isinstance(self.source, Named) else None
         return partial(programs.function_call, name, self.arg_specs, given, bool(self.mesh))
+
+    def within(self, room: float) -> Target:
+        if (cost := self.cost._within(room)) is self.cost:
+            return self
+        return replace(self, cost=cost, assumptions=[*self.assumptions, cost.assumptions[-1]])
 
     @cached_property
     def _step(self) -> Step:

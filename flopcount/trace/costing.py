@@ -83,15 +83,16 @@ def _with_traffic(whole: Iterable[Op], device: Iterable[Op], devices: int) -> It
 
 
 def _with_memory(ops: tuple[Op, ...], roles: Roles, arguments: Sequence[Argument]) -> Cost:
-    graph = roles.graph
+    graph, frugal = roles.graph, roles.graph.lifetimes.frugal
     peak = sum(each.value.held_bytes for each in arguments) + graph.lifetimes.working_bytes
     return Cost(
         ops,
         peak,
         allocations=_allocations(graph),
-        memory=peak_of(roles, arguments),
+        memory=peak_of(roles, arguments, graph.lifetimes),
         advice=tuple(advice.on_donation(roles, arguments, peak)),
         _timeline=timeline_of(roles, arguments),
+        _frugal_memory=peak_of(roles, arguments, frugal) if frugal else (),
     )
 
 

@@ -109,6 +109,13 @@ class Node:
         inside = self.body.graphs[0].inputs if self.body and self.body.graphs else []
         return dict(zip(reversed(self.inputs), reversed(inside), strict=False))
 
+    def carried(self) -> list[Value]:
+        """Of a loop, the inputs that its first results start as."""
+        if not (self.body and self.body.graphs and (graph := self.body.graphs[0]).carried):
+            return []
+        given = dict(zip(reversed(graph.inputs), reversed(self.inputs), strict=False))
+        return [given[inner] for inner, _ in graph.carried]
+
     def inner_outputs(self) -> dict[Value, Value]:
         inside = self.body.graphs[0].outputs if self.body and self.body.graphs else []
         return dict(zip(self.outputs, inside, strict=False))

@@ -7,7 +7,7 @@ import numpy as np
 
 from flopcount.core.peak import HOLDING_KINDS, Holding, HoldingKind, Moment, by_kind, gathered
 from flopcount.trace.graph import Graph, Node, Value
-from flopcount.trace.memory.liveness import Span
+from flopcount.trace.memory.liveness import Lifetimes, Span
 from flopcount.trace.memory.roles import Roles
 from flopcount.trace.sites import Site, first_reader_of, maker_of
 
@@ -25,12 +25,14 @@ class Argument(NamedTuple):
     value: Value
 
 
-def peak_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Holding, ...]:
+def peak_of(
+    roles: Roles, arguments: Sequence[Argument], lifetimes: Lifetimes
+) -> tuple[Holding, ...]:
     given = (
         Holding(value.held_bytes, kind, _scope(first_reader_of(value)), name)
         for name, kind, value in arguments
     )
-    return gathered([*given, *_at_peak(roles)])
+    return gathered([*given, *_at_peak(roles, lifetimes)])
 
 
 def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ...]:
@@ -43,8 +45,7 @@ def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ..
     )
 
 
-def _at_peak(roles: Roles) -> Iterator[Holding]:
-    lifetimes = roles.graph.lifetimes
+def _at_peak(roles: Roles, lifetimes: Lifetimes) -> Iterator[Holding]:
     for span in lifetimes.spans:
         if not span.start <= lifetimes.peak <= span.end:
             continue
@@ -54,7 +55,8 @@ def _at_peak(roles: Roles) -> Iterator[Holding]:
             yield Holding(span.nbytes, roles.kind(span.value), _scope(site), site.source)
             continue
         left = span.nbytes
-        for each in _at_peak(roles.inside(span.node)) if _has_inside(span) else ():
+        inside = roles.inside(span.node) if _has_inside(span) else None
+        for each in _at_peak(inside, inside.graph.lifetimes) if inside else ():
             yield each._replace(bytes=min(each.bytes, left))
             left -= min(each.bytes, left)
         yield Holding(left, "temporaries", _scope(_first_inside(site)), site.source)

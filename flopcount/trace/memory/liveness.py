@@ -13,10 +13,10 @@ from typing import NamedTuple
 from flopcount.trace.graph import Graph, Node, Value
 from flopcount.trace.memory.schedule import hiding_exchanges, promptly
 from flopcount.trace.memory.storage import Reads, kernels_of
-from flopcount.trace.memory.zeros import zeroed_at
+from flopcount.trace.memory.zeros import zeros_of
 from flopcount.trace.registry import Fusion
 
-_IN_PLACE = ("scan", "while", "all_reduce", "psum", "psum_invariant")
+_IN_PLACE = ("all_reduce", "psum", "psum_invariant")
 _LEAST_SHARE = 4  # large temporaries have first pick, so none borrows a buffer far larger
 _LONGEST_SEARCH = 32
 _ROOM_TO_HIDE = 60 * 2**30  # what JAX takes of an H100: XLA spends only spare memory on overlap
@@ -37,15 +37,19 @@ class Lifetimes(NamedTuple):
     spans: list[Span]
     peak: int  # the kernel at which the most is held
     working_bytes: int  # that most, besides the inputs
+    frugal: "Lifetimes | None" = None  # if it holds more than it must, to hide an exchange
 
 
 def lay_out(graph: Graph) -> Lifetimes:
     reads = kernels_of(graph)
-    if order := hiding_exchanges(reads):
-        hidden = _in_order(graph, order, reads)
-        if hidden.working_bytes + sum(value.held_bytes for value in graph.inputs) < _ROOM_TO_HIDE:
-            return hidden
-    return _in_order(graph, promptly(reads), reads)
+    frugal = _in_order(graph, promptly(reads), reads)
+    if not (order := hiding_exchanges(reads)):
+        return frugal
+    hidden = _in_order(graph, order, reads)._replace(frugal=frugal)
+    held = hidden.working_bytes + sum(value.held_bytes for value in graph.inputs)
+    return (
+        hidden if frugal.working_bytes < hidden.working_bytes and held < _ROOM_TO_HIDE else frugal
+    )
 
 
 def _in_order(graph: Graph, kernels: list[Node], reads: Reads) -> Lifetimes:
@@ -53,18 +57,18 @@ def _in_order(graph: Graph, kernels: list[Node], reads: Reads) -> Lifetimes:
     last_read = {value: time for time, node in enumerate(kernels) for value in reads[node]}
     results, last = _Results(graph, kernels, last_read), len(kernels) - 1
     spans = [Span(0, last, value.nbytes, node, value) for node, value in results.own]
-    starts = zeroed_at(kernels)
+    zeros = zeros_of(kernels)
     for time, node in enumerate(kernels):
         scratch = node.body.working_bytes if node.body else node.work and node.work.scratch_bytes
         if scratch:
             spans.append(Span(time, time, scratch, node, None))
         for value in node.outputs:
-            if value.on_host:
+            if value.on_host or (value in zeros.taken_over and not value.returned):
                 continue
             if not value.returned:
                 end = last_read.get(value, time)
                 end -= end > time and _overwritten_by(kernels[end], value, overwritten)
-                start = starts.get(value, time)
+                start = zeros.written_at.get(value, time)
                 if not results.lend(value.nbytes, start, end):
                     spans.append(Span(start, end, value.nbytes, node, value))
             elif value in results.early:
@@ -79,7 +83,8 @@ def _in_order(graph: Graph, kernels: list[Node], reads: Reads) -> Lifetimes:
 
 def _overwritten_by(reader: Node, value: Value, taken: set[Value]) -> bool:
     """Whether the last reader of ``value`` writes over it, which frees it a step early."""
-    if reader.fusion not in (Fusion.MAP, Fusion.UPDATE) and reader.name not in _IN_PLACE:
+    in_place = reader.fusion in (Fusion.MAP, Fusion.UPDATE) or reader.name in _IN_PLACE
+    if not (in_place or value in reader.carried()):
         return False
     for result in reader.outputs:
         if result.nbytes == value.nbytes and result not in taken:

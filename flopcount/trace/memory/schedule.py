@@ -3,9 +3,6 @@
 from flopcount.trace.graph import Node, Value
 from flopcount.trace.memory.storage import Reads
 
-# What an H100 multiplies, at about 630 TFLOP/s, while its links send one byte, at 450 GB/s.
-_FLOPS_PER_BYTE_SENT = 1400
-
 
 def promptly(reads: Reads) -> list[Node]:
     """A weight is updated as soon as its gradient is made and it is no longer read."""
@@ -21,25 +18,16 @@ def promptly(reads: Reads) -> list[Node]:
 
 
 def hiding_exchanges(reads: Reads) -> list[Node] | None:
-    """Gradients are summed between devices at the end, if any are, and XLA holds back enough of
-    the products that make them to run meanwhile. It takes a convolution to need no time."""
-    exchanges = [node for node in reads if _sent_of_gradients(node)]
-    if not exchanges:
-        return None
-    held_back = set(exchanges)
-    flops = _FLOPS_PER_BYTE_SENT * sum(map(_sent_of_gradients, exchanges))
-    for maker in (value.producer for node in reversed(exchanges) for value in node.inputs):
-        if maker and maker.rule and maker.work and maker.work.matmul_flops and flops > 0:
-            held_back.add(maker)
-            flops -= 0 if maker.rule.kind == "conv" else maker.work.matmul_flops
+    """If gradients are summed between devices, that goes last, with the products that make them."""
+    exchanges = [node for node in reads if _sums_gradients(node)]
+    makers = (value.producer for node in exchanges for value in node.inputs)
+    held_back = {*exchanges, *(n for n in makers if n and n.work and n.work.matmul_flops)}
     late: Reads = {}
-    for node, values in reads.items():
+    for node, values in reads.items() if exchanges else ():
         if node in held_back or any(value.producer in late for value in values):
             late[node] = values
-    return [*(node for node in reads if node not in late), *late]
+    return [*(node for node in reads if node not in late), *late] if late else None
 
 
-def _sent_of_gradients(node: Node) -> int:
-    work = node.work
-    sums = work and work.collective and work.collective.carries == "gradients"
-    return work.collective_bytes if work and sums else 0
+def _sums_gradients(node: Node) -> bool:
+    return bool(node.work and node.work.collective and node.work.collective.carries == "gradients")

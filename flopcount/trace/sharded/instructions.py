@@ -26,7 +26,8 @@ _FUSIONS = {
         Fusion.UPDATE: "dynamic-update-slice scatter",
         Fusion.REDUCE: "reduce reduce-window",
         Fusion.KERNEL: f"""{" ".join((*_CONTRACTIONS, *COLLECTIVES))} custom-call while conditional
-            opt-barrier            sort topk fft select-and-scatter cholesky triangular-solve rng rng-bit-generator""",
+            opt-barrier sort topk fft select-and-scatter cholesky triangular-solve rng
+            rng-bit-generator""",
     }.items()
     for opcode in opcodes.split()
 }
