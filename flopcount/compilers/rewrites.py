@@ -101,14 +101,17 @@ def _same_groups(*collectives: Instruction) -> bool:
 def _with_narrow_moves(
     body: list[Instruction], is_written: Callable[[Instruction], bool]
 ) -> list[Instruction]:
-    """Data that is only moved, and is cast just before or after, moves in the narrower type."""
+    """Data that is only moved, and is cast just before or after, moves in the narrower type.
+
+    A cast that several operations read stays where it is.
+    """
     users, done = _users(body), dict[str, Instruction]()
     for each in body:
         if each.opcode in _MOVING and len(each.shapes) == 1 and not is_written(each):
             given = source = done[each.operands[0]]
             while source.opcode in _RELABELLING:
                 source = done[source.operands[0]]
-            last = (each, *_relabellings(each, users))[-1]
+            last = (each, *(it for it in _relabellings(each, users) if not users[it.name][1:]))[-1]
             narrow = min(each.shapes[0], source.shapes[0], last.shapes[0], key=lambda it: it.bits)
             if narrow.bits < each.shapes[0].bits and "float" in narrow.dtype:
                 cast = _cast(given, narrow, f"{each.name}.cast")
@@ -148,7 +151,11 @@ def _with_sums_after_loops(
     for each in body:
         due = loops.get(each.operands[0]) if each.opcode == "get-tuple-element" else None
         if due and (all_reduce := due.get(each.numbers("index")[0])):
-            yield from _summed_after(each, all_reduce)
+            partial, total = _summed_after(each, all_reduce)
+            cast = _cast(
+                partial, all_reduce.shapes[0], f"{each.name}.cast"
+            )  # as it was in the loop
+            yield from (partial, cast, total._replace(shapes=cast.shapes, operands=(cast.name,)))
         else:
             yield each
 

@@ -120,7 +120,7 @@ class Network:
         x: Array,
         key: Array | None,
     ) -> tuple[Array, Arrays, Array | float]:
-        params, tied = self.placement.gathered((params, tied))
+        params, tied = self.placement.in_use((params, tied))
         ops = formulations.for_platform(self.platform)
         run = LayerRun(Variables(params, stats), ops, self.dtype, training, key, tied)
         return self.placement.split(run.chain(layer.body, x)), run.new_stats, run.penalty

@@ -83,6 +83,15 @@ class Placement:
     def gathered(self, weights: _Tree) -> _Tree:
         return self._map(jax.lax.with_sharding_constraint, weights, lambda _: PartitionSpec())
 
+    def in_use(self, weights: _Tree) -> _Tree:
+        """Gathered, with gradients that are scattered as they are summed."""
+        if self.mesh is None:
+            return weights
+        gather = jax.custom_vjp(self.gathered)
+        gather.defvjp(lambda x: (self.gathered(x), None), lambda _, g: (self.scattered(g),))
+        whole: _Tree = gather(weights)
+        return whole
+
     def _map(self, place: Callable[[Any, NamedSharding], Any], tree: _Tree, rule: Rule) -> _Tree:
         if (mesh := self.mesh) is None:
             return tree
