@@ -47,9 +47,12 @@ def test_output_that_is_shown_is_real(cli, session):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples_run(page, tmp_path, monkeypatch):
+def test_python_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "example"})
+    printed = " ".join(capsys.readouterr().out.split())
+    for shown in "".join(blocks(page, "output")).split("…"):
+        assert " ".join(shown.split()) in printed
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -44,7 +44,7 @@ def on_mesh(traced: Traced, devices: Sequence[Any]) -> jax.stages.Lowered:
         out_shardings=([_named(left.get(id(var))) for var in results], everywhere),
         donate_argnums=[at for at, var in enumerate(inputs) if donated.get(id(var))],
     )
-    with within_mesh(own):
+    with jax.set_mesh(None), within_mesh(own):
         return jitted.lower(*args)
 
 
@@ -74,7 +74,10 @@ def _named(sharding: Any) -> Any:
 
 def _without_devices(eqn: compat.Equation) -> compat.Equation:
     eqn = within(eqn, _without_devices)
-    return eqn.replace(params={name: _abstract(value) for name, value in eqn.params.items()})
+    params = {name: _abstract(value) for name, value in eqn.params.items()}
+    if "ctx_mesh" in params:  # a jit's note of ``jax.set_mesh``, which can't be abstract
+        params["ctx_mesh"] = Mesh(np.empty((), object), ())
+    return eqn.replace(params=params)
 
 
 def _abstract(value: Any) -> Any:

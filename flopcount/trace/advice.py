@@ -65,7 +65,7 @@ def _replicated_arguments(
     groups = defaultdict(list)
     for each, split in zip(arguments, device.splits, strict=False):
         idle = tuple(a for a, size in mesh.items() if size > 1 and a not in sum(split, ()))
-        if idle and (each.kind in _STATE or not any(split)):
+        if idle and split and (each.kind in _STATE or not any(split)):
             groups[_owner(each), idle].append(each)
     for (_, idle), group in groups.items():
         size = sum(each.value.held_bytes for each in group)

@@ -73,7 +73,7 @@ def first_reader_of(value: Value, around: tuple[Node, ...] = ()) -> Site | None:
         return None
     node = value.users[-1]
     inner = node.inner_inputs().get(value)
-    if node.name == "dynamic_slice" and node.outputs[0].users:  # a loop's slice of it
+    if node.name in ("dynamic_slice", "transpose") and node.outputs[0].users:  # on its way
         return first_reader_of(node.outputs[0], around)
     return (inner and first_reader_of(inner, (*around, node))) or Site(node, around)
 

@@ -72,4 +72,5 @@ def placed_inside(mesh=USUAL):
 
 def on_cpu_devices():
     jax.config.update("jax_num_cpu_devices", 8)
-    return placed_inside(Mesh(np.reshape(jax.devices(), (2, 4)), USUAL.axis_names))
+    jax.set_mesh(mesh := Mesh(np.reshape(jax.devices(), (2, 4)), USUAL.axis_names))
+    return placed_inside(mesh)

@@ -150,3 +150,8 @@ def test_factorisations_are_all_there_and_the_nearest_come_first():
 
     nearest = [apart(mesh.sizes) for mesh in factorisations(48, like, most=7)]
     assert nearest == pytest.approx(sorted(map(apart, every))[:7])
+
+
+def test_a_mesh_of_devices_that_are_not_here_gets_a_way_out(cli, tmp_path):
+    (tmp_path / "big.py").write_text("import jax\nmesh = jax.make_mesh((512, 4), ('a', 'b'))\n")
+    assert "use a jax.sharding.AbstractMesh" in cli("count", f"{tmp_path}/big.py:step").err

@@ -1,5 +1,6 @@
 """The memory of a laid-out graph, by kind, layer and line: at its peak, and as it runs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -28,11 +29,7 @@ class Argument(NamedTuple):
 def peak_of(
     roles: Roles, arguments: Sequence[Argument], lifetimes: Lifetimes
 ) -> tuple[Holding, ...]:
-    given = (
-        Holding(value.held_bytes, kind, _scope(first_reader_of(value)), name)
-        for name, kind, value in arguments
-    )
-    return gathered([*given, *_at_peak(roles, lifetimes)])
+    return gathered([*_held_throughout(arguments), *_at_peak(roles, lifetimes)])
 
 
 def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ...]:
@@ -43,6 +40,26 @@ def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ..
         each._replace(bytes=tuple(map(int, np.add(each.bytes, list(given.values())))))
         for each in _moments(roles, least, {})
     )
+
+
+def _held_throughout(arguments: Sequence[Argument]) -> Iterator[Holding]:
+    """An optimiser's state lies in the layer of the weight whose path ends as its own does."""
+    scopes = [_scope(first_reader_of(each.value)) for each in arguments]
+    of_weights = {
+        ending: scope
+        for each, scope in zip(arguments, scopes, strict=True)
+        if each.kind == "weights"
+        for ending in _endings(each.name)
+    }
+    for (name, kind, value), scope in zip(arguments, scopes, strict=True):
+        if kind == "optimizer":
+            scope = next((of_weights[end] for end in _endings(name) if end in of_weights), scope)
+        yield Holding(value.held_bytes, kind, scope, name)
+
+
+def _endings(path: str) -> Iterator[str]:
+    """The longest first."""
+    return (path[key.start() :] for key in re.finditer(r"[\[.]", path))
 
 
 def _at_peak(roles: Roles, lifetimes: Lifetimes) -> Iterator[Holding]:
