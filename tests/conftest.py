@@ -98,3 +98,9 @@ def reference_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FLOPCOUNT_REFERENCE_DATA doesn't name the folder of reference data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def nnx():
+    # NNX uses JAX's private names, so it can fail to import until it catches up with a release.
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)

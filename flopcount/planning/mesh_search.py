@@ -15,7 +15,7 @@ from flopcount.hardware.device import Device
 from flopcount.planning.job import Job
 from flopcount.planning.scenario import Scenario
 from flopcount.planning.targets import Targets
-from flopcount.targets.loading import Named, load_function
+from flopcount.targets.loading import Imported, load_function
 from flopcount.targets.meshes import MeshShape, factorisations, is_mesh, mesh_keyword, mesh_used_by
 from flopcount.targets.target import FunctionTarget, Target
 from flopcount.targets.user_code import running
@@ -37,7 +37,7 @@ class MeshSearch:
     def of(cls, scenario: Scenario, targets: Targets, progress: Progress) -> "MeshSearch | None":
         """None unless there is a number of devices to factorise, and a keyword to take them."""
         code = targets.code_of(scenario)
-        if not (scenario.devices and isinstance(code, Named)) or scenario.arg:
+        if not (scenario.devices and isinstance(code, Imported)) or scenario.arg:
             return None
         if not (keyword := mesh_keyword(code.found)):
             return None
@@ -108,7 +108,7 @@ def _reason(error: InputError) -> str:
     return str(error).removesuffix(".")
 
 
-def _chosen_by(code: Named) -> MeshShape | None:
+def _chosen_by(code: Imported) -> MeshShape | None:
     """The mesh that it makes for itself when its keyword is None, if it does."""
     with suppress(InputError), running(code.name):
         if not code.lacks_mesh:

@@ -9,7 +9,7 @@ from flopcount.models.catalogue import load
 from flopcount.models.spec import Model
 from flopcount.models.zoo.decoder import DecoderShape, decoder
 from flopcount.planning.scenario import Scenario, ShapeColumns
-from flopcount.targets.loading import Function, Named, is_function, look_up
+from flopcount.targets.loading import Function, Imported, is_function, look_up
 from flopcount.targets.meshes import MeshShape
 from flopcount.targets.target import FunctionTarget, ModelTarget, Target
 
@@ -20,7 +20,7 @@ _WRITTEN_IN_THE_FUNCTION = ("precision", "optimizer", "remat", "attention", "lay
 class Targets:
     def __init__(self) -> None:
         self._models: dict[Hashable, ModelTarget] = {}
-        self._imported: dict[str, Named] = {}
+        self._imported: dict[str, Imported] = {}
         self._functions: dict[Hashable, FunctionTarget] = {}
 
     def of(self, scenario: Scenario, mesh: MeshShape | None = None) -> tuple[Scenario, Target]:
@@ -29,7 +29,7 @@ class Targets:
         ``mesh`` is for a target that takes one.
         """
         if source := self.code_of(scenario):
-            source = source._replace(mesh=mesh) if isinstance(source, Named) else source
+            source = source._replace(mesh=mesh) if isinstance(source, Imported) else source
             if (call := (str(source), scenario.arg, mesh)) not in self._functions:
                 self._functions[call] = FunctionTarget.of(source, scenario.arg)
             function = _as_stated(self._functions[call], scenario)
@@ -45,7 +45,7 @@ class Targets:
             self._models[key] = ModelTarget(_model(scenario))
         return scenario, self._models[key]
 
-    def code_of(self, scenario: Scenario) -> Named | Function | None:
+    def code_of(self, scenario: Scenario) -> Imported | Function | None:
         """If its target is a function. Nothing is traced yet."""
         if not ((source := scenario.model) and is_function(source)):
             return None

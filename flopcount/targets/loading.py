@@ -45,7 +45,7 @@ class Function(NamedTuple):
         return self.name
 
 
-class Named(NamedTuple):
+class Imported(NamedTuple):
     """What a TARGET names, imported but not yet called."""
 
     name: str
@@ -73,7 +73,7 @@ def is_function(text: str | Function) -> bool:
 
 
 def load_function(
-    text: str | Named | Function, arg_specs: Sequence[str] = (), expected: str | None = None
+    text: str | Imported | Function, arg_specs: Sequence[str] = (), expected: str | None = None
 ) -> Function:
     """The function that ``text`` names and its arguments.
 
@@ -85,7 +85,7 @@ def load_function(
         if arg_specs:
             raise InputError(f"--arg is for a function that is named; {text} has its arguments")
         return text
-    named = text if isinstance(text, Named) else look_up(text)
+    named = text if isinstance(text, Imported) else look_up(text)
     text, found = named.name, named.found
     if arg_specs:
         args = tuple(map(_abstract_array, arg_specs))
@@ -107,7 +107,7 @@ def load_function(
 
 
 def traced(
-    text: str | Named | Function,
+    text: str | Imported | Function,
     arg_specs: Sequence[str],
     while_trips: int | None = None,
     strict: bool = False,
@@ -120,7 +120,7 @@ def traced(
 
     with running(name):
         cost, doubts = count_quietly(fn, args, while_trips, strict)
-    if isinstance(source, Named) and source.lacks_mesh and not arg_specs:
+    if isinstance(source, Imported) and source.lacks_mesh and not arg_specs:
         alone = f"The mesh of {name} has no default, so it is one device: {MeshShape()}."
         cost = replace(cost, assumptions=(*cost.assumptions, alone))
     return args, cost, doubts
@@ -161,7 +161,7 @@ def materialise(args: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(jax.tree.unflatten(tree, map(filled, leaves)))
 
 
-def look_up(text: str) -> Named:
+def look_up(text: str) -> Imported:
     source, _, name = text.rpartition(":")
     if not source or not name or text.endswith(".py"):
         raise InputError(f"{text!r} names no function; write file.py:name or package.module:name")
@@ -174,7 +174,7 @@ def look_up(text: str) -> Named:
             found = getattr(found, part)
     if not callable(found):
         raise InputError(f"{text} is {_described(found)}, not a function")
-    return Named(text, found)
+    return Imported(text, found)
 
 
 def _why_not_callable(fn: Callable[..., Any], args: tuple[Any, ...], **keywords: Any) -> str | None:

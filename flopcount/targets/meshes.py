@@ -8,7 +8,6 @@ from math import log2
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flopcount.core import units
-from flopcount.models.layouts import divisors
 
 if TYPE_CHECKING:
     from jax.sharding import AbstractMesh
@@ -70,6 +69,7 @@ def mesh_used_by(fn: Callable[..., Any], args: Sequence[Any]) -> MeshShape | Non
 
 def factorisations(devices: int, like: MeshShape, most: int) -> list[MeshShape]:
     """The ``most`` that are nearest to ``like``, and of equals those with the larger first axes."""
+    from flopcount.models.layouts import divisors  # and NumPy, which most commands do without
 
     def distance(sizes: Sequence[int]) -> tuple[float, Iterable[int]]:
         apart = (abs(log2(size / own)) for size, own in zip(sizes, like.sizes, strict=False))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flopcount.core.errors import InputError
 from flopcount.core.workload import Workload
 from flopcount.models.spec import Model
-from flopcount.targets.loading import Function, Named, load_function, look_up
+from flopcount.targets.loading import Function, Imported, load_function, look_up
 from flopcount.targets.meshes import MeshShape
 from flopcount.targets.user_code import running
 
@@ -24,7 +24,7 @@ def lowered_step(
     return step.jitted().lower(*step.abstract_args)
 
 
-def named(target: str | Named | Function) -> str:
+def named(target: str | Imported | Function) -> str:
     """The name by which the compiler's process can load a function."""
     if isinstance(target, Function):
         raise InputError(f"verify compiles in another process, so give {target} as file.py:name")

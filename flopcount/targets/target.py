@@ -17,7 +17,7 @@ from flopcount.models.layouts import Divisible
 from flopcount.models.parallelism import Seams
 from flopcount.models.spec import Model
 from flopcount.targets import programs
-from flopcount.targets.loading import Function, Named, traced
+from flopcount.targets.loading import Function, Imported, traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ class ModelTarget:
 class FunctionTarget:
     """One call is all that a replica does in a step: one device, or its whole mesh."""
 
-    source: Named | Function
+    source: Imported | Function
     arg_specs: Sequence[str]
     cost: Cost
     params: int
@@ -96,7 +96,7 @@ class FunctionTarget:
     seq_len: int | None = None
 
     @classmethod
-    def of(cls, source: Named | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
+    def of(cls, source: Imported | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
         import jax
 
         from flopcount.trace.arguments import samples_in, weights_in
@@ -126,7 +126,7 @@ class FunctionTarget:
 
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         name = programs.named(self.source)
-        given = self.source.mesh if isinstance(self.source, Named) else None
+        given = self.source.mesh if isinstance(self.source, Imported) else None
         return partial(programs.function_call, name, self.arg_specs, given, bool(self.mesh))
 
     def within(self, room: float) -> Target:

@@ -68,7 +68,7 @@ def test_one_device_has_no_collectives(cli, rows):
 
 def test_a_guessed_split_does_not_claim_that_nothing_is_sent(cli, counted_as):
     ops = (Op("add", "elementwise", "float32", flops=8),)
-    counted_as(Cost(ops, mesh={"data": 4}, _device_ops=ops))
+    counted_as(Cost(ops, mesh={"data": 4}, _device_ops=ops, _split_evenly=True))
     assert "sends an unknown amount" in " ".join(cli("count", TARGET).out.split())
     assert "that could be counted" in cli("count", TARGET, "--by", "collective").out
 

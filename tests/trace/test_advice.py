@@ -43,7 +43,7 @@ def test_an_array_that_could_be_split_and_the_work_that_it_repeats():
 
 def test_the_same_gather_in_every_trip():
     def whole(w):
-        return lax.with_sharding_constraint(w, P())
+        return lax.with_sharding_constraint(jnp.tanh(w), P())  # XLA may hoist a bare gather
 
     def looped(w, x, inside):
         return lax.scan(lambda x, _: (x @ inside(w), None), x, length=10)[0]

@@ -132,12 +132,6 @@ def test_keras(monkeypatch, tmp_path):
     assert by_own_name == {"hidden": 2 * dense(8, 6), "head": 3 * dense(6, 4)}
 
 
-@pytest.fixture(scope="module")
-def nnx():
-    # NNX uses JAX's private names, so it can fail to import until it catches up with a release.
-    return pytest.importorskip("flax.nnx", exc_type=ImportError)
-
-
 def nnx_model(nnx, stacked):
     class Block(nnx.Module):
         def __init__(self, rngs):

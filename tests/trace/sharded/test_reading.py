@@ -8,7 +8,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import pytest
-from flax import nnx
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.sharding import AxisType, NamedSharding
@@ -70,16 +69,16 @@ def test_a_branch_is_its_dearest_arm_on_each_device_too():
     assert exchanges(cost) == {("all-gather", "model", STREAM // 4): 1}
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: nnx.eval_shape(lambda: nnx.Linear(WIDTH, WIDTH, use_bias=False, rngs=nnx.Rngs(0))),
-        lambda: eqx.filter_eval_shape(eqx.nn.Linear, WIDTH, WIDTH, False, key=jax.random.key(0)),
-    ],
-    ids=["nnx", "equinox"],
-)
-def test_a_modules_gradient_is_summed_over_the_batchs_axis(make):
-    layer = jax.tree.map(lambda w: on(MESH, w.shape), make())
+@pytest.fixture(params=["nnx", "equinox"])
+def linear(request):
+    if request.param == "equinox":
+        return eqx.filter_eval_shape(eqx.nn.Linear, WIDTH, WIDTH, False, key=jax.random.key(0))
+    nnx = request.getfixturevalue("nnx")
+    return nnx.eval_shape(lambda: nnx.Linear(WIDTH, WIDTH, use_bias=False, rngs=nnx.Rngs(0)))
+
+
+def test_a_modules_gradient_is_summed_over_the_batchs_axis(linear):
+    layer = jax.tree.map(lambda w: on(MESH, w.shape), linear)
     cost = count(jax.grad(lambda layer, x: jnp.tanh(jax.vmap(layer)(x)).sum()), layer, X)
     assert cost.per_device.matmul_flops == 2 * PRODUCT // 4
     assert exchanges(cost) == {("all-reduce", "data", 4 * WIDTH**2): 1}
