@@ -34,6 +34,13 @@ class Merged(NamedTuple):
     launches: bool
 
 
+class Credit(NamedTuple):
+    """The FLOPs of one of attention's products, whichever blocks of it ran."""
+
+    every: int  # with every score
+    visible: int  # with those that no mask hides
+
+
 class Op(NamedTuple):
     """One line of the table. Its amounts are for one run, and it runs ``repeat`` times."""
 
@@ -50,10 +57,16 @@ class Op(NamedTuple):
     gemm: Gemm | None = None
     merged: Merged | None = None
     collective: Collective | None = None  # one run of it, in a device's table
+    precision: str | None = None  # of a contraction that asks for another than its dtype's
+    credit: Credit | None = None  # where a model is credited with other than matmul_flops
     copies: int = 1  # devices that each do the same work, all of which ``repeat`` counts
     scope: tuple[str, ...] = ()
     phase: Phase = "forward"
     repeat: int = 1
+
+    @property
+    def credited(self) -> Credit:
+        return self.credit or Credit(self.matmul_flops, self.matmul_flops)
 
 
 def senders_of(op: Op, devices: int) -> int:
@@ -145,9 +158,18 @@ class Cost:
 
     @cached_property
     def model_flops(self) -> int:
-        """``matmul_flops`` without recomputation or replicated work: what MFU credits."""
-        useful = (op for op in self.ops if op.phase != "recompute")
-        return sum(op.matmul_flops * op.repeat // op.copies for op in useful)
+        """What MFU credits: no recomputation, optimiser or replica, and every attention score."""
+        return sum(self._credited(op).every for op in self.ops if op.matmul_flops)
+
+    @cached_property
+    def causal_model_flops(self) -> int:
+        """The same, with only the scores that no mask hides."""
+        return sum(self._credited(op).visible for op in self.ops if op.matmul_flops)
+
+    @staticmethod
+    def _credited(op: Op) -> Credit:
+        runs = op.repeat if op.phase in ("forward", "backward") else 0
+        return Credit(*(flops * runs // op.copies for flops in op.credited))
 
     @cached_property
     def matmul_dtype(self) -> str | None:

@@ -128,7 +128,7 @@ def _gathers_in_loops(graph: Graph) -> Iterator[str]:
                 and _is_constant(site.node, loop.graphs[0])
             ):
                 wasted[site] = work.collective_bytes * (
-                    _runs(site) - _runs(site) // max(loop.runs, 1)
+                    _runs(site) - _runs(site) // max(math.ceil(loop.runs[0]), 1)
                 )
     if _is_large(sum(wasted.values()), sent):
         site = max(wasted, key=wasted.__getitem__)
@@ -170,7 +170,7 @@ def _matmul_flops(site: Site) -> int:
 
 
 def _runs(site: Site) -> int:
-    return math.prod(outer.body.runs for outer in site.around if outer.body)
+    return round(math.prod(o.body.runs[0] for o in site.around if o.body and o.name != "cond"))
 
 
 def _is_large(size: int, total: int) -> bool:

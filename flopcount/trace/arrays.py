@@ -23,6 +23,10 @@ def on_host(aval: Aval) -> bool:
     return getattr(aval, "memory_space", None) is jax.memory.Space.Host
 
 
+def is_reference(aval: Aval) -> bool:
+    return hasattr(aval, "inner_aval")
+
+
 def is_complex(aval: Aval) -> bool:
     return dtype_name(aval).startswith("complex")
 

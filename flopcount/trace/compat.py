@@ -30,6 +30,11 @@ def variables(jaxpr: Jaxpr) -> tuple[Sequence[Any], Sequence[Any]]:
     return bare.constvars[:held], [*bare.constvars[held:], *bare.invars]
 
 
+def without_constants(jaxpr: Jaxpr) -> Jaxpr:
+    """In the newest JAX, one that is passed its constants may hold stale tracers of them too."""
+    return jaxpr.with_consts(()) if getattr(jaxpr, "consts", ()) else jaxpr
+
+
 def callee(eqn: Equation) -> Jaxpr:
     """The body of an equation that has just one."""
     return next(eqn.params[name] for name in _CALLEE_PARAMS if name in eqn.params)
@@ -100,6 +105,12 @@ def narrowed(eqn: Equation, used_outputs: list[bool]) -> Equation:
 def has_effects(eqn: Equation) -> bool:
     """Whether an equation must run even if nothing reads its results."""
     return any(type(effect).__name__ not in _DROPPABLE_EFFECTS for effect in eqn.effects)
+
+
+def written(jaxpr: Jaxpr) -> set[Any]:
+    """Those of its variables that are references which it writes to."""
+    effects = opened(jaxpr).effects
+    return {each.input for each in effects if type(each).__name__ in ("WriteEffect", "AccumEffect")}
 
 
 def is_transform(entry: Any) -> bool:

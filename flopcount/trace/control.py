@@ -2,29 +2,34 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from fractions import Fraction
+from typing import TYPE_CHECKING
 
-from jax.interpreters import partial_eval
+import numpy as np
 
 from flopcount.core.cost import Op
 from flopcount.trace import compat
-from flopcount.trace.arrays import dtype_name, nbytes
-from flopcount.trace.constants import counted_trips, known
+from flopcount.trace.arrays import elements
+from flopcount.trace.calls import CALLS, called
 from flopcount.trace.dead_code import live_carry, used_outputs
-from flopcount.trace.flatten import CALLS, called
-from flopcount.trace.graph import Body, Node, Value
+from flopcount.trace.graph import Body, Node, Often, Value, whole_if_it_is
+from flopcount.trace.known.frames import Frame
+from flopcount.trace.known.loops import WhileLoop, scan_body
+from flopcount.trace.known.runs import Array, Runs, UnknownError
+from flopcount.trace.known.shards import shard_body
+from flopcount.trace.known.sources import BoundsReader, Reader
+from flopcount.trace.references import COPIES, PRODUCTS
 from flopcount.trace.replication import axes_in
 
 if TYPE_CHECKING:
     from flopcount.trace.walker import Context, Walker
 
-_Handler = Callable[["Walker", Node, "Context"], Body | None]
+_Handler = Callable[["Walker", Node, Frame, "Context"], Body | None]
 BODIES: dict[str, _Handler] = {}
-_GRIDS, _CORE_MAPS = ("pallas_call", "emit_pipeline"), ("core_map", "mpmd_map")
-KERNELS = (*_GRIDS, *_CORE_MAPS)
 
 
-def _handles(*names: str) -> Callable[[_Handler], _Handler]:
+def handles(*names: str) -> Callable[[_Handler], _Handler]:
     def register(handler: _Handler) -> _Handler:
         BODIES.update(dict.fromkeys(names, handler))
         return handler
@@ -32,8 +37,8 @@ def _handles(*names: str) -> Callable[[_Handler], _Handler]:
     return register
 
 
-def times(ops: Iterable[Op], runs: int) -> list[Op]:
-    return [op._replace(repeat=op.repeat * runs) for op in ops]
+def times(ops: Iterable[Op], runs: Often) -> list[Op]:
+    return [op._replace(repeat=whole_if_it_is(op.repeat * runs)) for op in ops] if runs else []
 
 
 def in_place_of(node: Node, body: Body, copies: int = 1) -> Body:
@@ -42,24 +47,56 @@ def in_place_of(node: Node, body: Body, copies: int = 1) -> Body:
     return body._replace(working_bytes=max(copies * body.working_bytes - results, 0))
 
 
-def _stand_in_trips(walker: "Walker", node: Node, what: str) -> int:
-    stated = walker.while_trips is not None
-    trips = 1 if walker.while_trips is None else walker.while_trips
-    often = "once" if trips == 1 else f"{trips:,} times"
-    advice = ", as stated" if stated else "; state its trips with while_trips or --while-trips"
-    supposed = f"depends on the data, and is taken to run {often}{advice}"
-    walker.caveats.assume(node, what, supposed, stated)
+def trips_of(
+    walker: "Walker", node: Node, context: "Context", what: str, read: Callable[[Reader], Array]
+) -> Array:
+    """Those that are known; or else stated, or within a kernel bounded; or else one."""
+    try:
+        return read(Reader())
+    except UnknownError as error:
+        why = error.why
+    if context.in_kernel and _only_keeps_count(node.eqn):
+        return 1
+    caveats, advice = walker.caveats, "state its trips with while_trips or --while-trips"
+    if (stated := walker.stated_trips.of(caveats.site(node))) is not None:
+        often = "once" if stated == 1 else f"{stated:,} times"
+        caveats.assume(node, what, f"{why}, and is taken to run {often}, as stated", stated=True)
+        return stated
+    trips, supposed = 1, f"{why}, and is taken to run once; {advice}"
+    if context.in_kernel:
+        with suppress(UnknownError):
+            trips, supposed = read(BoundsReader()), f"{why}, and is taken at its longest"
+    caveats.guess(node, what, supposed)
     return trips
 
 
-@_handles(*CALLS, "remat_opt", "run_state", "jaxpr_call", "pipeline_body")
-def _call(walker: "Walker", node: Node, context: "Context") -> Body:
+def _only_keeps_count(eqn: compat.Equation) -> bool:
+    """Whether it does nothing but work out indices, synchronise, and start copies early."""
+    if inside := [each for body in compat.bodies(eqn) for each in compat.opened(body).eqns]:
+        return all(map(_only_keeps_count, inside))
+    works = eqn.primitive.name in (*PRODUCTS, *COPIES) and eqn.primitive.name != "dma_start"
+    return not works and all(elements(var.aval) <= 1 for var in eqn.outvars)
+
+
+def _note_uneven_devices(
+    walker: "Walker", node: Node, what: str, runs: Runs, values: Array
+) -> None:
+    if runs.differ_by_device(values):
+        supposed = "differs between devices, and each is taken to do the average"
+        walker.caveats.assume(node, what, supposed)
+
+
+@handles(*CALLS, "remat_opt", "run_state", "jaxpr_call", "pipeline_body")
+def _call(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body:
     wanted = tuple(used_outputs(node)) if node.name in CALLS else None
-    return in_place_of(node, walker.walk(*called(node.eqn, node.inputs), context, wanted=wanted))
+    jaxpr, args = called(node.eqn, node.inputs)
+    in_order = node.name in CALLS or node.name == "run_state"
+    inside = frame.called_by(node.eqn) if in_order else Frame(jaxpr, (), frame.runs)
+    return in_place_of(node, walker.walk(inside, args, context, wanted=wanted))
 
 
-@_handles("call_exported")
-def _exported(walker: "Walker", node: Node, context: "Context") -> Body | None:
+@handles("call_exported")
+def _exported(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body | None:
     from flopcount.trace.exported import read_exported
 
     exported = node.eqn.params["exported"]
@@ -69,40 +106,42 @@ def _exported(walker: "Walker", node: Node, context: "Context") -> Body | None:
     if exported.nr_devices > 1:
         supposed = f"is for {exported.nr_devices:,} devices, and its own sharding is not read"
         walker.caveats.assume(node, "the exported function", supposed)
-    args = [node.inputs[index] for index in exported.module_kept_var_idx]
-    body = walker.walk(jaxpr, args if len(args) == len(jaxpr.in_avals) else [], context)
+    kept = exported.module_kept_var_idx
+    kept = kept if len(kept) == len(jaxpr.in_avals) else ()
+    inside = Frame(jaxpr, [frame.operands(node.eqn)[at] for at in kept], frame.runs)
+    body = walker.walk(inside, [node.inputs[at] for at in kept], context)
     return in_place_of(node, body)._replace(graphs=())
 
 
-@_handles("scan")
-def _scan(walker: "Walker", node: Node, context: "Context") -> Body:
-    length, jaxpr = int(node.eqn.params["length"]), node.eqn.params["jaxpr"]
+@handles("scan")
+def _scan(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body:
+    length, operands = int(node.eqn.params["length"]), frame.operands(node.eqn)
     if not length:
         return Body()
     constants, carried = compat.scan_split(node.eqn)
-    body = walker.walk(jaxpr, node.inputs, context, slice(constants, constants + carried))
+    inside = scan_body(node.eqn, operands, frame.runs)
+    facts = frame.runs, length, node.eqn.params["reverse"], *(each.fact() for each in operands)
+    carry = slice(constants, constants + carried)
+    body = walker.walk(inside, node.inputs, context, carry, known=facts)
     slices = sum(value.held_bytes for value in body.graphs[0].inputs[constants + carried :])
     working_bytes = body.working_bytes + slices
-    return body._replace(ops=times(body.ops, length), working_bytes=working_bytes, runs=length)
+    return body._replace(ops=times(body.ops, length), working_bytes=working_bytes, runs=(length,))
 
 
-@_handles("while")
-def _while(walker: "Walker", node: Node, context: "Context") -> Body:
-    params = node.eqn.params
+@handles("while")
+def _while(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body:
+    params, what = node.eqn.params, "the while loop"
     split, carry_at = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-    start = node.inputs[carry_at:]
-    test, step = (
-        walker.flattener.flatten(params[name], context.backward)
-        for name in ("cond_jaxpr", "body_jaxpr")
-    )
+    loop = WhileLoop(node.eqn, frame.operands(node.eqn), frame.runs)
+    loop.settle(each := trips_of(walker, node, context, what, loop.trips))
+    _note_uneven_devices(walker, node, what, frame.runs, each)
+    trips, start = frame.runs.mean(each), node.inputs[carry_at:]
+    test, step = (walker.flatten(inside, context) for inside in (loop.test, loop.body))
     for graph, constants in ((test, node.inputs[:split]), (step, node.inputs[split:carry_at])):
         for inner, outer in zip(graph.inputs, (*constants, *start), strict=True):
             inner.weight, inner.varies = outer.weight, frozenset(dict(context.manual))
         for inner, outer in zip(graph.inputs, constants, strict=False):
-            inner.constant, inner.varies = known(outer), outer.varies
-    trips = counted_trips(test, step, start)
-    if trips is None:
-        trips = _stand_in_trips(walker, node, "the while loop")
+            inner.varies = outer.varies
     step.carry(step.inputs[params["body_nconsts"] :])
     tests = walker.price(test, context, nested=True)
     body = walker.price(step, context, True, live_carry(node.eqn, used_outputs(node)))
@@ -110,30 +149,56 @@ def _while(walker: "Walker", node: Node, context: "Context") -> Body:
         ops=[*times(tests.ops, trips + 1), *times(body.ops, trips)],
         working_bytes=max(tests.working_bytes, body.working_bytes),
         graphs=(step, test),
-        runs=trips,
+        runs=(trips, trips + 1),
     )
 
 
-@_handles("cond")
-def _cond(walker: "Walker", node: Node, context: "Context") -> Body:
-    index, *args = node.inputs
-    branches = node.eqn.params["branches"]
-    if (chosen := known(index)) is not None:
-        branches = [branches[min(max(chosen, 0), len(branches) - 1)]]
-    elif platforms := node.eqn.params.get("branches_platforms"):
-        # Versions for use inside TPU kernels, or tuned for a CPU, aren't what an accelerator runs.
-        special = (("mosaic",), ("cpu",))
-        ordinary = [arm for arm, on in zip(branches, platforms, strict=True) if on not in special]
-        branches = ordinary or branches
-    arms = [walker.walk(branch, args, context) for branch in branches]
+@handles("cond")
+def _cond(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body:
+    branches, (index, *given) = node.eqn.params["branches"], frame.operands(node.eqn)
+
+    def arm(number: int, runs: Runs) -> Body:
+        return walker.walk(Frame(branches[number], given, runs), node.inputs[1:], context)
+
+    try:
+        chosen = np.clip(Reader().read(index), 0, len(branches) - 1)
+        taken = np.bincount(frame.runs.seen(chosen)).tolist()
+    except UnknownError as error:
+        arms = [arm(number, frame.runs) for number in _possible_arms(node.eqn)]
+        if not (context.in_kernel and _only_keeps_count(node.eqn)):
+            _note_unequal_arms(walker, node, arms, error.why)
+        return either(node, arms)
+    _note_uneven_devices(walker, node, "the branch", frame.runs, chosen)
+    shares = {number: Fraction(often, sum(taken)) for number, often in enumerate(taken) if often}
+    arms = [
+        arm(number, frame.runs if share == 1 else frame.runs.where(chosen == number))
+        for number, share in shares.items()
+    ]
+    return either(node, arms, list(shares.values()))._replace(shares=shares)
+
+
+def _possible_arms(eqn: compat.Equation) -> Sequence[int]:
+    """Versions for use inside TPU kernels, or tuned for a CPU, aren't what an accelerator runs."""
+    platforms = enumerate(eqn.params.get("branches_platforms") or ())
+    ordinary = [number for number, on in platforms if on not in (("mosaic",), ("cpu",))]
+    return ordinary or range(len(eqn.params["branches"]))
+
+
+def _note_unequal_arms(walker: "Walker", node: Node, arms: Sequence[Body], why: str) -> None:
     prices = [price_of(arm.ops) for arm in arms]
-    dearest = prices.index(max(prices))
     if len({price[:2] for price in prices}) > 1:
-        supposed = f"is priced as the dearest of its {len(arms)} arms"
-        walker.caveats.assume(node, "the branch", supposed)
-    most_memory = max(arm.working_bytes for arm in arms)
-    graphs = [arm.graphs[0] for arm in (arms[dearest], *arms[:dearest], *arms[dearest + 1 :])]
-    return in_place_of(node, arms[dearest]._replace(working_bytes=most_memory, graphs=graphs))
+        multiplies = len({price[1] for price in prices}) > 1
+        note = walker.caveats.guess if multiplies else walker.caveats.assume
+        note(node, "the branch", f"{why}, and is priced as the dearest of its {len(arms)} arms")
+
+
+def either(node: Node, arms: Sequence[Body], shares: Sequence[Often] = ()) -> Body:
+    """Each arm for its share of the runs or, with none given, the dearest for all."""
+    order = sorted(range(len(arms)), key=lambda at: price_of(arms[at].ops), reverse=True)
+    runs = [shares[at] for at in order] if shares else [1, *[0] * (len(arms) - 1)]
+    ops = [op for at, share in zip(order, runs, strict=True) for op in times(arms[at].ops, share)]
+    memory, graphs = max(arm.working_bytes for arm in arms), [arms[at].graphs[0] for at in order]
+    return in_place_of(node, Body(ops, memory, graphs, arms[order[0]].names_layers, runs))
 
 
 def price_of(ops: Sequence[Op]) -> tuple[int, ...]:
@@ -143,60 +208,20 @@ def price_of(ops: Sequence[Op]) -> tuple[int, ...]:
     )
 
 
-@_handles("shard_map")
-def _shard_map(walker: "Walker", node: Node, context: "Context") -> Body:
+@handles("shard_map")
+def _shard_map(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body:
     """The body sees one shard, and every device runs it."""
-    sizes = node.eqn.params["mesh"].shape
+    sizes, specs = node.eqn.params["mesh"].shape, node.eqn.params["in_specs"]
     manual = {axis: size for axis, size in sizes.items() if axis in compat.manual_axes(node.eqn)}
     inside = context._replace(
         axis_sizes=(*context.axis_sizes, *sizes.items()), manual=(*context.manual, *manual.items())
     )
-    shards = [Value(0, constant=known(value), weight=value.weight) for value in node.inputs]
-    for shard, value, spec in zip(shards, node.inputs, node.eqn.params["in_specs"], strict=True):
+    shards = [Value(0, weight=value.weight) for value in node.inputs]
+    for shard, value, spec in zip(shards, node.inputs, specs, strict=True):
         shard.varies = value.varies | axes_in(spec)
-    body, devices = (
-        walker.walk(node.eqn.params["jaxpr"], shards, inside),
-        math.prod(manual.values()),
+    operands, devices = frame.operands(node.eqn), math.prod(manual.values())
+    facts = frame.runs, specs, *(each.fact() for each in operands)
+    body = walker.walk(
+        shard_body(node.eqn, operands, manual, frame.runs), shards, inside, known=facts
     )
-    return in_place_of(node, body._replace(ops=times(body.ops, devices), runs=devices), devices)
-
-
-@_handles(*_GRIDS)
-def _pallas_call(walker: "Walker", node: Node, context: "Context") -> Body:
-    """The kernel runs at each point of the grid, on blocks that it keeps on the chip."""
-    mapping = node.eqn.params["grid_mapping"]
-    grid = [
-        int(size) if hasattr(size, "__index__") else _stand_in_trips(walker, node, "a grid axis")
-        for size in mapping.grid
-    ]
-    moved = sum(_block_traffic(block, grid) for block in mapping.block_mappings)
-    body = walker.walk(compat.callee(node.eqn), [], context)
-    return _kernel(node, times(body.ops, math.prod(grid)), moved)
-
-
-@_handles(*_CORE_MAPS)
-def _core_map(walker: "Walker", node: Node, context: "Context") -> Body:
-    """A kernel that each core of a mesh runs once."""
-    params = node.eqn.params
-    jaxprs = params.get("jaxprs") or [params["jaxpr"]]
-    ops = []
-    for jaxpr, mesh in zip(jaxprs, params.get("meshes") or [params["mesh"]], strict=True):
-        ops += times(walker.walk(jaxpr, [], context).ops, math.prod(mesh.shape.values()))
-    arrays: list[Value] = [*node.inputs, *node.outputs]
-    return _kernel(node, ops, sum(value.nbytes for value in arrays))
-
-
-def _kernel(node: Node, inside: Iterable[Op], moved: int) -> Body:
-    arrays = node.eqn.invars or node.eqn.outvars
-    dtype = dtype_name(arrays[0].aval if arrays else None)
-    launch = Op(node.name, "movement", dtype, bytes=moved, unfused_bytes=moved)
-    on_chip: dict[str, Any] = {"bytes": 0, "unfused_bytes": 0, "fused": True, "copies": node.copies}
-    return Body([launch, *(op._replace(**on_chip) for op in inside)])
-
-
-def _block_traffic(block: Any, grid: Sequence[int]) -> int:
-    """A block is moved whenever an axis that its index depends on, or an outer one, advances."""
-    index_map = compat.opened(block.index_map_jaxpr)
-    _, depends = partial_eval.dce_jaxpr(index_map, [True] * len(index_map.outvars))
-    moving = max((axis + 1 for axis in range(len(grid)) if depends[axis]), default=0)
-    return nbytes(block.block_aval) * math.prod(grid[:moving])
+    return in_place_of(node, body._replace(ops=times(body.ops, devices), runs=(devices,)), devices)

@@ -9,6 +9,7 @@ from flopcount.compilers.placement import Axes
 from flopcount.core.cost import Cost, Op, senders_of
 from flopcount.core.peak import HoldingKind
 from flopcount.trace import advice, compat
+from flopcount.trace.attention import with_masks_in_backward
 from flopcount.trace.caveats import Caveats
 from flopcount.trace.graph import Graph, Value
 from flopcount.trace.memory.explanation import Argument, peak_of, timeline_of
@@ -19,6 +20,7 @@ from flopcount.trace.sharded.partitioning import device_program, tabulate_device
 from flopcount.trace.sharded.tags import Tagged, tagged
 from flopcount.trace.sites import first_reader_of
 from flopcount.trace.tracing import Traced, labelled
+from flopcount.trace.trips import StatedTrips
 from flopcount.trace.walker import Context
 from flopcount.trace.weights import Leaf
 
@@ -26,13 +28,15 @@ _NO_RESULT = "the function returns no array, so all that it computes is dead cod
 _CLOSED_OVER = "(closed over)"
 
 
-def cost_of(traced: Traced, while_trips: int | None) -> tuple[Cost, Caveats]:
+def cost_of(traced: Traced, stated_trips: StatedTrips) -> tuple[Cost, Caveats]:
     mesh = mesh_of_program(traced.jaxpr, (leaf.array for leaf in traced.inputs))
     numbered = tagged(traced.jaxpr) if mesh else None
     jaxpr, graph, walker, arrays = labelled(
-        traced._replace(jaxpr=numbered.jaxpr) if numbered else traced, while_trips
+        traced._replace(jaxpr=numbered.jaxpr) if numbered else traced, stated_trips
     )
-    ops, caveats = tuple(walker.price(graph, Context(), nested=False).ops), walker.caveats
+    ops = tuple(with_masks_in_backward(walker.price(graph, Context(), nested=False).ops))
+    caveats = walker.caveats
+    stated_trips.check_all_used()
     if compat.opened(jaxpr).eqns and not graph.outputs and not graph.nodes:
         caveats.assumptions[_NO_RESULT] = False
     leaves = traced.inputs if arrays else [Leaf("arguments", (), None)] * len(graph.inputs)

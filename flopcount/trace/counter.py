@@ -1,6 +1,5 @@
 """``flopcount.count``."""
 
-import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -8,14 +7,16 @@ from typing import Any
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountError, FlopcountWarning, InputError
 from flopcount.trace.costing import cost_of
+from flopcount.trace.known.frames import Frame
 from flopcount.trace.tracing import labelled_graph, trace
+from flopcount.trace.trips import StatedTrips, WhileTrips
 from flopcount.trace.walker import Context
 
 _MOST_NAMED = 3
 
 
 def count(
-    fn: Callable[..., Any], *args: Any, while_trips: int | None = None, strict: bool = False
+    fn: Callable[..., Any], *args: Any, while_trips: WhileTrips = None, strict: bool = False
 ) -> Cost:
     """What ``fn(*args)`` costs, from shapes alone: nothing is allocated or run.
 
@@ -40,12 +41,12 @@ def count(
 
 
 def count_quietly(
-    fn: Callable[..., Any], args: Sequence[Any], while_trips: int | None, strict: bool
+    fn: Callable[..., Any], args: Sequence[Any], while_trips: WhileTrips, strict: bool
 ) -> tuple[Cost, list[str]]:
     """The cost, and the warnings that go with it."""
     if not callable(fn):
         raise InputError(f"count needs a function first, not a {type(fn).__name__}")
-    trips = _checked_trips(while_trips)
+    trips = StatedTrips(while_trips)
     cost, caveats = cost_of(trace(fn, args), trips)
     doubts = caveats.unexpected()
     if strict and doubts:
@@ -60,13 +61,5 @@ def count_each(
     """The operations that each selection of ``fn``'s results needs, from a single trace."""
     jaxpr, _, walker, _ = labelled_graph(fn, args)
     for wanted in selections:
-        graph = walker.flattener.flatten(jaxpr)
+        graph = walker.flattener.flatten(Frame(jaxpr))
         yield Cost(tuple(walker.price(graph, Context(), nested=False, wanted=wanted).ops))
-
-
-def _checked_trips(trips: Any) -> int | None:
-    if trips is None:
-        return None
-    if isinstance(trips, bool) or not hasattr(trips, "__index__") or trips < 0:
-        raise InputError(f"while_trips must be a whole number, 0 or more, not {trips!r}")
-    return operator.index(trips)

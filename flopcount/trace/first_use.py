@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from flopcount.trace import compat
 from flopcount.trace.graph import Graph, Node
+from flopcount.trace.known.frames import Frame
 from flopcount.trace.tracing import labelled_graph
 from flopcount.trace.walker import Context, Walker
 
@@ -61,7 +62,9 @@ class _Follower:
     def _results(self, node: Node, operands: list[_Origin], flops: float) -> list[_Origin]:
         if inner := _body_of(node):
             body, skipped = inner
-            return self.follow(self._walker.flattener.flatten(body), operands[skipped:], flops)
+            return self.follow(
+                self._walker.flattener.flatten(Frame(body)), operands[skipped:], flops
+            )
         # What has been mixed with the data already, such as a norm of the input, is upstream.
         ordered = sorted(operands, key=lambda origin: not origin.data)
         groups = tuple(dict.fromkeys(group for origin in ordered for group in origin.groups))

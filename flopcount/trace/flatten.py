@@ -3,20 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from jax.extend.core import Literal
 
 from flopcount.trace import compat
 from flopcount.trace.arrays import Aval, nbytes, on_host
+from flopcount.trace.calls import CALLS, called
 from flopcount.trace.graph import Graph, Node, Value
+from flopcount.trace.known.frames import Frame
 from flopcount.trace.registry import BUILT_IN, USERS, Fusion, Rule, Work
 from flopcount.trace.scopes import Place, Scopes
-
-CALLS = frozenset(
-    """jit call closed_call eval_jaxpr remat2 custom_jvp_call custom_jvp_call_jaxpr custom_vjp_call
-    custom_vmap_call custom_partitioning custom_linear_solve linear_call composite compute_on
-    xla_metadata_call program_order fusible run_scoped""".split()  # noqa: SIM905
-)
 
 # Inlining every use of a large function would take exponential time where such calls nest.
 _MOST_NODES_INLINED_AGAIN = 2_000
@@ -45,14 +40,15 @@ class Flattener:
         self._inlined_nodes: dict[compat.Jaxpr, int] = {}
         self._sizes: dict[Aval, tuple[int, bool]] = {}
 
-    def flatten(self, jaxpr: compat.Jaxpr, backward: bool = False) -> Graph:
+    def flatten(self, frame: Frame, backward: bool = False, in_kernel: bool = False) -> Graph:
         """``backward`` says whether the jaxpr is the body of an equation in a backward pass."""
-        inputs = [self._value(var.aval) for var in compat.variables(jaxpr)[1]]
+        inputs = [self._value(var.aval) for var in compat.variables(frame.jaxpr)[1]]
         self._graph = Graph([], inputs, [], [], set())
-        self._backward = backward
+        self._graph.frame = frame
+        self._backward, self._in_kernel = backward, in_kernel
         self._callers: tuple[compat.Equation, ...] = ()
         self._held: dict[int, Value] = {}
-        self._graph.outputs = self._inline(jaxpr, inputs, Place())
+        self._graph.outputs = self._inline(frame.jaxpr, inputs, Place())
         return self._graph
 
     def held_value(self, array: object) -> Value | None:
@@ -67,7 +63,7 @@ class Flattener:
             values[var] = self._constant(var.aval, array)
 
         def read(atoms: Sequence[Any]) -> list[Value]:
-            return [_literal(atom) if type(atom) is Literal else values[atom] for atom in atoms]
+            return [Value(0) if type(atom) is Literal else values[atom] for atom in atoms]
 
         bare = compat.opened(jaxpr)
         for eqn in bare.eqns:
@@ -77,7 +73,7 @@ class Flattener:
 
     def _constant(self, aval: Aval, array: Any) -> Value:
         if id(array) not in self._held:
-            self._held[id(array)] = Value(nbytes(aval), constant=_integer(aval, array))
+            self._held[id(array)] = Value(nbytes(aval))
             self._graph.constants.append(self._held[id(array)])
         return self._held[id(array)]
 
@@ -90,6 +86,9 @@ class Flattener:
         place = self._scopes.place(eqn, outer, self._backward)
         if not rule and name in CALLS and (outputs := self._call(eqn, inputs, place)) is not None:
             return outputs
+        updates = name == "run_state" and self._in_kernel and all(eqn.params["is_initialized"])
+        if updates and self._call(eqn, inputs, place) is not None:
+            return inputs
         if rule and rule.fusion is Fusion.SLICE and len(eqn.outvars) > 1:
             # The parts of a split go their own ways.
             parts = (eqn.replace(outvars=[var]) for var in eqn.outvars)
@@ -128,17 +127,6 @@ class Flattener:
         return outputs
 
 
-def called(eqn: compat.Equation, inputs: list[Value]) -> tuple[compat.Jaxpr, list[Value]]:
-    """The jaxpr that a call runs, and its arguments."""
-    if eqn.primitive.name != "custom_linear_solve":
-        return compat.callee(eqn), inputs
-    # It holds four jaxprs, each with its own constants, and runs one.
-    lengths = eqn.params["const_lengths"]
-    start = lengths.matvec + lengths.vecmat
-    constants = inputs[start : start + lengths.solve]
-    return eqn.params["jaxprs"].solve, constants + inputs[sum(lengths) :]
-
-
 def _changes_memory(eqn: compat.Equation, inputs: list[Value]) -> bool:
     return any(v.on_host != on_host(var.aval) for v, var in zip(inputs, eqn.outvars, strict=True))
 
@@ -159,16 +147,3 @@ def _is_view(rule: Rule, eqn: compat.Equation, inputs: list[Value]) -> bool:
     if eqn.primitive.name == "convert_element_type":
         return bool(eqn.invars[0].aval.dtype == eqn.outvars[0].aval.dtype)
     return False
-
-
-def _literal(literal: Any) -> Value:
-    return Value(0, constant=_integer(literal.aval, literal.val))
-
-
-def _integer(aval: Aval, array: Any) -> int | None:
-    if getattr(aval, "shape", None) != () or getattr(aval.dtype, "kind", "") not in ("b", "i", "u"):
-        return None
-    try:
-        return int(np.asarray(array))
-    except TypeError:  # a tracer of some enclosing transformation, or a reference
-        return None

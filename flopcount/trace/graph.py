@@ -1,7 +1,8 @@
 """A jaxpr with its calls inlined, in the form that the analyses annotate one after another."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flopcount.core.cost import Op, Phase
@@ -9,10 +10,18 @@ from flopcount.trace.compat import Equation
 from flopcount.trace.registry import Fusion, Rule, Work
 
 if TYPE_CHECKING:
+    from flopcount.trace.attention import Softmax
+    from flopcount.trace.known.frames import Frame
     from flopcount.trace.memory.liveness import Lifetimes
 
 Scope = tuple[str, ...]
+Often = int | Fraction  # a number of runs, which may be an average
 _NO_AXES: frozenset[Any] = frozenset()
+
+
+def whole_if_it_is(repeat: Often) -> Any:
+    """Within a body a repeat may be an average. Over all its runs it is an integer again."""
+    return repeat.numerator if repeat.denominator == 1 else repeat
 
 
 class Weight(NamedTuple):
@@ -26,7 +35,7 @@ class Value:
     """An array in memory. Views of it, such as reshapes, are the same Value."""
 
     __slots__ = (
-        "constant", "fenced", "nbytes", "on_host", "producer", "returned", "shape", "users",
+        "fenced", "nbytes", "on_host", "producer", "returned", "shape", "users",
         "varies", "weight",
     )  # fmt: skip
 
@@ -34,7 +43,6 @@ class Value:
         self,
         nbytes: int,
         producer: "Node | None" = None,
-        constant: int | None = None,
         weight: Weight | None = None,
         on_host: bool = False,
         shape: Hashable = None,
@@ -43,7 +51,6 @@ class Value:
         self.shape = shape  # with its dtype, as it was made
         self.on_host = on_host
         self.producer = producer
-        self.constant = constant  # if it is an integer that is known before the program runs
         self.weight = weight
         self.users: list[Node] = []  # those that are live, last first
         self.returned = False
@@ -62,7 +69,8 @@ class Body(NamedTuple):
     working_bytes: int = 0  # held while it runs, besides its inputs and results
     graphs: Sequence["Graph"] = ()  # the main one first; a kernel shows none
     names_layers: bool = False  # whether its scopes already hold the layers of its weights
-    runs: int = 1  # of its main graph: a loop's trips, or a shard_map's devices
+    runs: Sequence[Often] = (1,)  # of each graph: a loop's trips, or a shard_map's devices
+    shares: Mapping[int, Often] | None = None  # of a branch's runs, by arm, if they are known
 
     @property
     def differentiates(self) -> bool:
@@ -129,6 +137,8 @@ class Graph:
     outputs: list[Value]
     donated: set[Value]
     carried: list[tuple[Value, Value]] = field(default_factory=list)  # into a trip, and out of it
+    softmaxes: list["Softmax"] = field(default_factory=list)
+    frame: "Frame" = field(init=False)  # unless it is the partitioner's
     lifetimes: "Lifetimes" = field(init=False)
 
     def carry(self, inputs: Sequence[Value]) -> None:

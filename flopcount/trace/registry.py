@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from flopcount.core.collective import Collective
-from flopcount.core.cost import Gemm, Kind
+from flopcount.core.cost import Credit, Gemm, Kind
 from flopcount.core.errors import InputError
 from flopcount.core.names import suggestion
 from flopcount.trace.arrays import Aval
@@ -33,6 +33,9 @@ class Work(NamedTuple):
     scratch_bytes: int = 0  # held while it runs
     recomputed: "Work | None" = None  # forward work that a backward kernel repeats besides
     collective: Collective | None = None
+    precision: str | None = None
+    credit: Credit | None = None
+    supposed: tuple[str, str] | None = None  # what something is called, and what is assumed of it
 
 
 class Fusion(Enum):

@@ -14,10 +14,14 @@ _AGREEING = ("psum", "pmax", "pmin", "pxor", "all_gather", "pbroadcast")
 _UNTRACKED = ("get", "swap")  # what a reference holds depends on every write to it
 
 
-def axes_in(spec: Iterable[Any]) -> frozenset[Any]:
-    """Those that a PartitionSpec names."""
+def axes_along(spec: Iterable[Any]) -> list[tuple[Any, ...]]:
+    """Those that a PartitionSpec names for each dimension."""
     parts = getattr(spec, "_partitions", spec)  # one with unreduced axes refuses to be iterated
-    return frozenset(axis for part in parts for axis in _as_tuple(part))
+    return [_as_tuple(part) for part in parts]
+
+
+def axes_in(spec: Iterable[Any]) -> frozenset[Any]:
+    return frozenset().union(*axes_along(spec))
 
 
 def copies(node: Node, manual: Mapping[Any, int]) -> int:

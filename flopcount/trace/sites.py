@@ -1,8 +1,10 @@
 """Where an operation lies in the whole program, given the loops and branches around it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
+from types import CodeType
 from typing import NamedTuple
 
 from flopcount.core.cost import Phase
@@ -33,8 +35,30 @@ class Site(NamedTuple):
 
     @property
     def source(self) -> str:
-        nodes = (self.node, *reversed(self.around))
-        return _source(eqn for node in nodes for eqn in (node.eqn, *reversed(node.callers)) if eqn)
+        """The innermost line of the user's own code or, failing that, of a library but JAX."""
+        of_library = ""
+        for code, line in self._calls():
+            if not is_library(file := code.co_filename):
+                return f"{file}:{line}"
+            if not of_library and not _is_machinery(file):
+                of_library = f"{file}:{line}"
+        return of_library
+
+    @property
+    def functions(self) -> Iterator[str]:
+        """The names of those that it was made in, as far out as the first of the user's own."""
+        for code, _ in self._calls():
+            yield code.co_name
+            if not is_library(code.co_filename):
+                return
+
+    def _calls(self) -> Iterator[tuple[CodeType, int]]:
+        """A traceback ends where the tracing of its jaxpr began, and its caller's goes on."""
+        for node in (self.node, *reversed(self.around)):
+            for eqn in filter(None, (node.eqn, *reversed(node.callers))):
+                yield from takewhile(
+                    lambda at: at[0].co_filename != _TRACING_BEGINS, compat.frames(eqn)
+                )
 
 
 def prefix(outer: Node) -> Scope:
@@ -76,22 +100,6 @@ def first_reader_of(value: Value, around: tuple[Node, ...] = ()) -> Site | None:
     if node.name in ("dynamic_slice", "transpose") and node.outputs[0].users:  # on its way
         return first_reader_of(node.outputs[0], around)
     return (inner and first_reader_of(inner, (*around, node))) or Site(node, around)
-
-
-def _source(eqns: Iterable[compat.Equation]) -> str:
-    """The innermost line of the user's own code or, failing that, of a library but JAX."""
-    of_library = ""
-    for eqn in eqns:
-        # A traceback ends where the tracing of its jaxpr began, and its caller's goes on.
-        for code, line in compat.frames(eqn):
-            file = code.co_filename
-            if file == _TRACING_BEGINS:
-                break
-            if not is_library(file):
-                return f"{file}:{line}"
-            if not of_library and not _is_machinery(file):
-                of_library = f"{file}:{line}"
-    return of_library
 
 
 @cache

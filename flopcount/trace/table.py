@@ -5,7 +5,7 @@ from typing import Any
 from flopcount.core.cost import Op
 from flopcount.trace.arrays import dtype_name
 from flopcount.trace.fusion import fuse, traffic
-from flopcount.trace.graph import Body, Graph, Node
+from flopcount.trace.graph import Body, Graph, Node, whole_if_it_is
 from flopcount.trace.layers import full_scope
 from flopcount.trace.memory.liveness import lay_out
 from flopcount.trace.merging import merged
@@ -41,6 +41,8 @@ def _own_ops(node: Node) -> list[Op]:
         bool(node.hosts),
         work.gemm,
         collective=work.collective,
+        precision=work.precision,
+        credit=work.credit,
         copies=node.copies,
         scope=full_scope(node),
         phase=node.phase or "forward",
@@ -66,4 +68,4 @@ def _lifted(node: Node, body: Body) -> list[Op]:
         phase = phase_inside(node, op.phase) if transformed else op.phase
         key = (*op[:-3], scope + op.scope, phase)
         repeats[key] = repeats.get(key, 0) + op.repeat
-    return [Op._make((*key, repeat)) for key, repeat in repeats.items() if repeat]
+    return [Op._make((*key, whole_if_it_is(repeat))) for key, repeat in repeats.items() if repeat]

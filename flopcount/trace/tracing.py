@@ -10,13 +10,18 @@ from jax.tree_util import GetAttrKey
 
 from flopcount.core.errors import InputError
 from flopcount.trace import compat
+from flopcount.trace.absent_gpu import as_if_on_a_gpu
 from flopcount.trace.arguments import weights_in
 from flopcount.trace.graph import Graph
+from flopcount.trace.known.frames import Frame
+from flopcount.trace.known.sources import Constant, Source
 from flopcount.trace.meshes import mesh_of_arguments, within_mesh
+from flopcount.trace.trips import StatedTrips
 from flopcount.trace.walker import Walker
 from flopcount.trace.weights import Leaf, captured, label, name_weights, parameter_names
 
 _ARRAYS = (jax.Array, jax.ShapeDtypeStruct, jax.Ref)
+_SPLASH_MASK = ("data_next", "mask_next", "block_mask", "partial_mask_blocks", "q_sequence")
 _NUMBERS = (bool, int, float, complex)
 
 
@@ -43,7 +48,7 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
     numbers = [at for at, leaf in enumerate(leaves) if _is_loose_number(leaf)]
     for at in arrays:
         _check_shape(leaves[at])
-    with within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)):
+    with as_if_on_a_gpu(), within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)):
         if numbers:
             with suppress(Exception):  # a fault of any other kind comes again below
                 return _trace(fn, tree, leaves, sorted(arrays + numbers))
@@ -106,12 +111,25 @@ def labelled_graph(fn: Callable[..., Any], args: Sequence[Any]) -> Labelled:
     return labelled(trace(fn, args))
 
 
-def labelled(traced: Traced, while_trips: int | None = None) -> Labelled:
+def labelled(traced: Traced, stated_trips: StatedTrips | None = None) -> Labelled:
     jaxpr, inputs, held = traced
     names = name_weights([*inputs, *held])
-    walker = Walker(while_trips, keep_class_names=not any(names))
-    graph = walker.flattener.flatten(jaxpr)
-    if len(graph.inputs) != len(inputs):
+    walker = Walker(stated_trips or StatedTrips(), keep_class_names=not any(names))
+    whole = len(compat.variables(jaxpr)[1]) == len(inputs)
+    graph = walker.flattener.flatten(
+        Frame(jaxpr, list(map(_source, inputs, jaxpr.in_avals)) if whole else ())
+    )
+    if not whole:
         return Labelled(jaxpr, graph, walker, None)
     label(graph, [*graph.inputs, *(walker.flattener.held_value(x.array) for x in held)], names)
     return Labelled(jaxpr, graph, walker, [leaf.array for leaf in inputs])
+
+
+def _source(leaf: Leaf, aval: Any) -> Source:
+    """Arguments are data, but for the tables that splash attention makes of a fixed mask."""
+    is_mask = leaf.path and getattr(leaf.path[-1], "name", None) in _SPLASH_MASK
+    return (
+        Constant(aval, leaf.array)
+        if is_mask and isinstance(leaf.array, jax.Array)
+        else Source(aval)
+    )

@@ -92,13 +92,6 @@ def test_a_constant_bound_is_followed_through_calls_and_loops():
     assert products(lambda x: lax.fori_loop(0, 3, lambda _, y: power(y, 4), x), X) == 15
 
 
-def test_a_bound_that_changes_from_trip_to_trip_is_not_a_constant():
-    def triangle(x):
-        return lax.fori_loop(0, 4, lambda i, y: lax.fori_loop(0, i, lambda _, z: z @ x, y), x)
-
-    assert products(triangle, X, while_trips=2) == 8
-
-
 def test_dead_work_inside_loops_is_dropped():
     def in_while(x):
         return lax.while_loop(

@@ -1,12 +1,10 @@
 """The primitives that appear only inside Pallas kernels."""
 
 import math
-from typing import Any
-
-import jax
 
 from flopcount.core.cost import Gemm
-from flopcount.trace.arrays import Aval, elements
+from flopcount.trace.arrays import elements
+from flopcount.trace.references import PRODUCTS, seen_through, transforms_in
 from flopcount.trace.registry import Fusion, Operation, Work, counts, free
 from flopcount.trace.rules.contractions import contraction
 
@@ -40,26 +38,24 @@ def _atomic_store(op: Operation) -> Work:
     return Work(elements(op.inputs[1]))
 
 
-@counts("wgmma wgmma_ref mma", "matmul")
+@counts(" ".join(PRODUCTS), "matmul")
 def _tensor_core_product(op: Operation) -> Work | None:
-    """acc += a·b, where each may be a window onto a larger buffer."""
-    leaves = list(op.inputs[3:])
-    _, a, b = (
-        _window(aval, op.params.get(f"{name}_transforms_tree"), leaves)
-        for name, aval in zip(("acc", "a", "b"), op.inputs, strict=False)
-    )
-    if a.ndim != 2 or b.ndim != 2:
+    """acc += a·b, where each may be a window onto a larger buffer.
+
+    On Blackwell, one block may ask for the product of two, each with half of the rows and of b.
+    """
+    transforms = [*transforms_in(op.params, op.inputs), (), (), ()]
+    acc, a, b = map(seen_through, op.inputs[:3], transforms)
+    if a.ndim != 2 or acc.ndim != 2 or op.params.get("sparse"):
         return None
-    return contraction(Gemm(1, a.shape[0], *b.shape), a, b)
+    blocks = 1 if op.params.get("collective_axis") is None else 2
+    return contraction(Gemm(1, blocks * a.shape[0], a.shape[1], acc.shape[1]), a, b)
 
 
-def _window(aval: Aval, tree: Any, leaves: list[Aval]) -> Aval:
-    """``aval`` as it is seen through the transforms in ``tree``, which use up some ``leaves``."""
-    if tree is None:
-        return aval
-    for transform in jax.tree.unflatten(tree, [leaves.pop(0) for _ in range(tree.num_leaves)]):
-        aval = transform.transform_type(aval)
-    return aval
+@counts("inline_mgpu inline_mgpu_p", "other")
+def _inline_code(op: Operation) -> Work | None:
+    """With no array to work on, it is a fence."""
+    return None if op.inputs or op.outputs else Work()
 
 
 @counts("matmul_acc_lhs matmul_lhs_fifo", "matmul")

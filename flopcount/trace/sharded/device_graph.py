@@ -7,7 +7,7 @@ from flopcount.compilers.hlo_text import COLLECTIVES, Instruction, Module, Shape
 from flopcount.compilers.placement import group_of
 from flopcount.trace import compat
 from flopcount.trace.dead_code import prune
-from flopcount.trace.graph import Body, Graph, Node, Value
+from flopcount.trace.graph import Body, Graph, Node, Often, Value
 from flopcount.trace.sharded.instructions import is_view, price_instructions, rule_of
 from flopcount.trace.sharded.relayout import Relayouts
 from flopcount.trace.sharded.tags import tag_in
@@ -107,7 +107,7 @@ class DeviceGraphs:
     ) -> list[Value]:
         written = origin and origin.node.body
         if instruction.opcode == "while" and written and written.graphs:
-            return self._loop(node, instruction, written.runs, tag)
+            return self._loop(node, instruction, written.runs[0], tag)
         node.outputs = [Value(shape.nbytes, node, shape=shape) for shape in instruction.shapes]
         if instruction.opcode == "conditional":
             operands = (values[operand] for operand in instruction.operands[1:])
@@ -117,7 +117,9 @@ class DeviceGraphs:
             ]
             for arm in arms:
                 prune(arm)
-            node.body = Body(graphs=arms, names_layers=True)
+            node.body = Body(
+                graphs=arms, names_layers=True, shares=written.shares if written else None
+            )
         elif origin and _is_transfer(instruction, origin):
             for own, whole in zip(node.outputs, origin.node.outputs, strict=True):
                 own.on_host = whole.on_host
@@ -125,7 +127,7 @@ class DeviceGraphs:
             node.outputs[0].on_host = any(value.on_host for value in node.inputs)
         return node.outputs
 
-    def _loop(self, node: Node, loop: Instruction, trips: int, tag: int | None) -> list[Value]:
+    def _loop(self, node: Node, loop: Instruction, trips: Often, tag: int | None) -> list[Value]:
         """XLA carries everything. What comes back unchanged is made a constant of the loop."""
         step, test = (
             self._graph(name, [_as_inputs(node.inputs)], tag)
@@ -148,7 +150,7 @@ class DeviceGraphs:
         step.carry([value for value, changed in zip(step.inputs, changes, strict=True) if changed])
         prune(step)
         prune(test)
-        node.body = Body(graphs=(step, test), names_layers=True, runs=trips)
+        node.body = Body(graphs=(step, test), names_layers=True, runs=(trips, trips + 1))
         return results
 
     def _site(self, tag: int | None) -> Site | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from flopcount.compilers.hlo_text import COLLECTIVES, Instruction, Shape
 from flopcount.compilers.placement import group_of
 from flopcount.core.collective import Collective
-from flopcount.core.cost import Gemm, Op
+from flopcount.core.cost import Credit, Gemm, Op
 from flopcount.trace.arrays import elements
 from flopcount.trace.graph import Body, Node
 from flopcount.trace.registry import Fusion, Rule, Work
@@ -137,14 +137,20 @@ def _scaled(work: Work, part: int, whole: int) -> Work:
     again = work.recomputed and _scaled(work.recomputed, part, whole)
     amounts = (work.flops, work.matmul_flops, work.transcendentals)
     flops, matmul_flops, transcendentals = (amount * part // whole for amount in amounts)
-    return Work(flops, matmul_flops, transcendentals, gemm=work.gemm, recomputed=again)
+    return Work(flops, matmul_flops, transcendentals, gemm=work.gemm, recomputed=again)._replace(
+        precision=work.precision, credit=_scaled_credit(work.credit, part, whole)
+    )
 
 
 def _scaled_op(op: Op, part: int, whole: int) -> Op:
-    """A kernel that is split runs fewer of its blocks, and its launch moves less."""
-    if op.fused:
-        return op._replace(repeat=op.repeat * part // whole, copies=1)
-    return op._replace(bytes=op.bytes * part // whole, unfused_bytes=op.bytes * part // whole)
+    """A kernel that is split runs fewer of its blocks."""
+    amounts = ("matmul_flops", "flops", "transcendentals", "bytes", "unfused_bytes")
+    scaled = {name: getattr(op, name) * part // whole for name in amounts}
+    return op._replace(**scaled, credit=_scaled_credit(op.credit, part, whole), copies=1)
+
+
+def _scaled_credit(credit: Credit | None, part: int, whole: int) -> Credit | None:
+    return credit and Credit(*(flops * part // whole for flops in credit))
 
 
 def _local_gemm(

@@ -22,8 +22,9 @@ from flopcount.compilers.partitioner import (
 )
 from flopcount.core.errors import InputError
 from flopcount.trace import compat
-from flopcount.trace.control import BODIES, KERNELS
+from flopcount.trace.control import BODIES
 from flopcount.trace.meshes import Mesh
+from flopcount.trace.pallas.kernels import KERNELS
 from flopcount.trace.registry import BUILT_IN
 from flopcount.trace.sharded.tags import rewritten, within
 

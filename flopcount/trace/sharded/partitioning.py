@@ -11,7 +11,7 @@ from flopcount.compilers.rewrites import rewrite_collectives
 from flopcount.core.collective import Cargo
 from flopcount.trace import compat
 from flopcount.trace.caveats import Caveats
-from flopcount.trace.control import in_place_of, price_of, times
+from flopcount.trace.control import either, times
 from flopcount.trace.flatten import own_name
 from flopcount.trace.graph import Body, Graph, Node, Value
 from flopcount.trace.memory.roles import Roles
@@ -75,11 +75,12 @@ def _nested(node: Node, body: Body, roles: Roles) -> Body:
     others = (Roles(graph, (), (*roles.around, node)) for graph in body.graphs[1:])
     first, *rest = map(tabulate_device, (roles.inside(node), *others))
     if node.name == "while":
-        ops = [*times(rest[0].ops, body.runs + 1), *times(first.ops, body.runs)]
+        ops = [*times(rest[0].ops, body.runs[1]), *times(first.ops, body.runs[0])]
         return body._replace(ops=ops, working_bytes=first.working_bytes)
-    dearest = max(first, *rest, first, key=lambda arm: price_of(arm.ops))
-    most_memory = max(arm.working_bytes for arm in (first, *rest))
-    return in_place_of(node, body._replace(ops=dearest.ops, working_bytes=most_memory))
+    arms = [first, *rest]
+    shares = [body.shares.get(arm, 0) for arm in range(len(arms))] if body.shares else []
+    chosen = either(node, arms, shares)
+    return body._replace(ops=chosen.ops, working_bytes=chosen.working_bytes)
 
 
 def _cargo(collective: Node, roles: Roles) -> Cargo:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from flopcount.trace import compat
-from flopcount.trace.control import KERNELS
+from flopcount.trace.pallas.kernels import KERNELS
 from flopcount.trace.registry import BUILT_IN
 from flopcount.trace.scopes import TAG
 
