@@ -4,7 +4,7 @@ Every run of pytest loads this module, so JAX is imported only once the fixture 
 """
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from flopcount.core.errors import InputError
+from flopcount.core.keywords import passes_keywords_on
 from flopcount.gate.budgets import breaches, checked_limits
 from flopcount.results import pytest_json, store
 from flopcount.results.environment import describe_environment
@@ -50,13 +51,14 @@ class JaxBenchmark:
         """pytest-benchmark's, which has the counts once the fixture has been called."""
         return self._benchmark.extra_info
 
+    @passes_keywords_on("jax_benchmark", "fn")
     def __call__(
         self,
         fn: Callable[..., Any],
         /,
         *args: Any,
         donate_argnums: int | Sequence[int] = (),
-        while_trips: int | None = None,
+        while_trips: int | Mapping[str, int] | None = None,
         max_matmul_flops: float | str | None = None,
         max_flops: float | str | None = None,
         max_bytes: float | str | None = None,

@@ -15,11 +15,18 @@ from flopcount.core.step import Step
 from flopcount.hardware.assumptions import of_function
 from flopcount.hardware.catalogue import LOCAL, find_device
 from flopcount.hardware.constants import published_fit
+from flopcount.hardware.coverage import is_factorisation, uncovered
 from flopcount.hardware.device import Device
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import SLOWEST_LINK_BYTES_PER_S, network_in_use, predict
 from flopcount.hardware.uncertainty import Case, step_range
 from flopcount.targets.capacity import device_memory
+
+_LOCAL_FACTORISATION_SLOWDOWN = 10
+_FACTORISATIONS_DIFFER = (
+    "The calibration gives all factorisations one speed, though they differ tenfold, so the range "
+    "is wider."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,9 +41,10 @@ class Estimate:
     fits: bool
     assumptions: tuple[str, ...]
     devices: int = 1  # JAX's, as in the cost
-    # Neither is known for "local". Communication is the part that computing doesn't hide.
+    # These aren't known for "local". Communication is the part that computing doesn't hide.
     mfu: float | None = None
     time_breakdown: Mapping[str, float] = field(default_factory=dict, hash=False)
+    mfu_causal: float | None = None
 
     def __repr__(self) -> str:
         bounds = units.duration_range((self.step_s_low, self.step_s_high))
@@ -72,13 +80,16 @@ def estimate(cost: Cost, device: str) -> Estimate:
     precisions = check_precisions(step, each)
     time = predict(step, each)
     step_s, memory = float(time.total.item()), cost.peak_memory_bytes
-    case = Case("function", "jax", each, cost.devices)
+    case = Case("function", "jax", each, cost.devices, uncovered=uncovered(step, each))
     low, high, doubts = step_range(step_s, case, published_fit())
     assumptions = (*precisions, *doubts, *_left_out(cost), *of_function(cost, chip))
     assumptions += tuple(_of_links(step, each))
     if short := each.allocator_warning(memory):
         assumptions += (f"On {chip.name} it {short}.",)
         warnings.warn(assumptions[-1], FlopcountWarning, stacklevel=2)
+    shares = (
+        cost._by_precision.shares(step_s * cost.devices, each.peak_flops_per_s) if step_s else None
+    )
     return Estimate(
         chip.name,
         step_s,
@@ -88,15 +99,10 @@ def estimate(cost: Cost, device: str) -> Estimate:
         memory <= each.usable_bytes,
         assumptions,
         cost.devices,
-        _mfu(cost, step_s, each),
+        shares.mfu if shares else 0.0,
         {part: float(seconds.item()) for part, seconds in time._asdict().items()},
+        shares.mfu_causal if shares else 0.0,
     )
-
-
-def _mfu(cost: Cost, step_s: float, device: Device) -> float:
-    if not cost.matmul_dtype:
-        return 0.0
-    return cost.model_flops / (step_s * cost.devices * device.peak_flops_per_s(cost.matmul_dtype))
 
 
 def _of_links(step: Step, device: Device) -> Iterator[str]:
@@ -115,6 +121,9 @@ def _local(cost: Cost) -> Estimate:
     step_s, memory = calibration.seconds(Step.of(cost)), cost.peak_memory_bytes
     low, high = calibration.range_s(step_s)
     assumptions = (*calibration.assumptions(cost), *_left_out(cost))
+    if factorised := tuple(filter(is_factorisation, cost.ops)):
+        high += _LOCAL_FACTORISATION_SLOWDOWN * calibration.seconds(Step.of(Cost(factorised)))
+        assumptions += (_FACTORISATIONS_DIFFER,)
     fits = device_memory().holds(memory * cost.devices)
     return Estimate(calibration.device, step_s, low, high, memory, fits, assumptions)
 

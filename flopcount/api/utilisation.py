@@ -8,7 +8,9 @@ from typing import Any
 from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.errors import FlopcountWarning, InputError
-from flopcount.hardware.catalogue import find_device
+from flopcount.core.flop_shares import PeakOf, hides_much
+from flopcount.core.names import fold
+from flopcount.hardware.catalogue import LOCAL, find_device
 
 _ATTENTION = "attention scores count in full, masked ones included"
 _ABOVE_PEAK = (
@@ -19,41 +21,54 @@ _ABOVE_PEAK = (
 
 @dataclass(frozen=True)
 class Utilisation:
-    mfu: float  # model FLOPs utilisation, which leaves recomputation out
-    hfu: float  # hardware FLOPs utilisation, which counts it
-    peak_flops_per_s: float  # of all the devices together
-    attention: str = _ATTENTION  # the convention, as causal ones give lower figures
+    mfu: float  # model FLOPs utilisation, without recomputation, optimiser or replicated work
+    hfu: float  # hardware FLOPs utilisation, of the products that really run
+    peak_flops_per_s: float  # of all the devices together, blended over the model's precisions
+    attention: str = _ATTENTION  # the convention of mfu
+    mfu_causal: float | None = None  # with only the scores that no mask hides
 
     def __str__(self) -> str:
-        return (
-            f"MFU {units.percent(self.mfu)}, HFU {units.percent(self.hfu)} of "
-            f"{units.flops_per_s(self.peak_flops_per_s)} ({self.attention})"
-        )
+        mfu, hfu, causal = (units.percent(x or 0) for x in (self.mfu, self.hfu, self.mfu_causal))
+        peak = units.flops_per_s(self.peak_flops_per_s)
+        if hides_much(self.mfu, self.mfu_causal):
+            return f"Causal MFU {causal}, HFU {hfu} of {peak} (MFU {mfu} if {self.attention})"
+        besides = f"; {causal} without them" if self.mfu_causal and causal != mfu else ""
+        return f"MFU {mfu}, HFU {hfu} of {peak} ({self.attention}{besides})"
 
 
 def utilisation(
     cost: Cost, step_s: float, device: str | float, devices: int | None = None
 ) -> Utilisation:
-    """The share of peak that the ``matmul_flops`` of ``cost`` reach, if they take ``step_s``.
+    """The share of peak that the products of ``cost`` reach, if they take ``step_s``.
 
-    ``device`` is a name from ``flopcount list devices``, or one device's peak in FLOP/s. For a
-    name, the peak is the dense one for the dtype that holds most of the FLOPs. ``cost`` is that of
-    the whole step, across all ``devices``, which are JAX's: a TPU v3 or v7 chip is two. By
-    default they are ``cost.devices``. Calls after the first take microseconds.
+    ``device`` is a name from ``flopcount list devices``, or ``"local"``, or one device's peak in
+    FLOP/s. For a name, each product is set against the dense peak of its own precision. A local
+    device that isn't listed is timed on a large product, once.
+
+    ``cost`` is that of the whole step, across all ``devices``, which are JAX's: a TPU v3 or v7 chip
+    is two. By default they are ``cost.devices``. Calls after the first take microseconds.
     """
     if not isinstance(cost, Cost):
         raise InputError(f"utilisation needs a Cost from count first, not a {type(cost).__name__}")
     devices = cost.devices if devices is None else devices
     if not _positive("devices", devices).is_integer():
         raise InputError(f"devices must be a whole number, not {devices!r}")
-    if isinstance(device, str):
-        peak = find_device(device).as_jax_device().peak_flops_per_s(cost.matmul_dtype or "bfloat16")
-    else:
-        peak = _positive("a device's peak", device)
-    possible = peak * devices * _positive("step_s", step_s)
-    if cost.matmul_flops > possible:
+    peak_of, flops = _peaks(device), cost._by_precision
+    mfu, causal, hfu = flops.shares(devices * _positive("step_s", step_s), peak_of)
+    if hfu > 1:
         warnings.warn(_ABOVE_PEAK, FlopcountWarning, stacklevel=2)
-    return Utilisation(cost.model_flops / possible, cost.matmul_flops / possible, peak * devices)
+    return Utilisation(mfu, hfu, flops.blended_peak(peak_of) * devices, mfu_causal=causal)
+
+
+def _peaks(device: str | float) -> PeakOf:
+    if not isinstance(device, str):
+        peak = _positive("a device's peak", device)
+        return lambda precision: peak
+    if fold(device) != LOCAL:
+        return find_device(device).as_jax_device().peak_flops_per_s
+    from flopcount.timing.ceilings import local_peak
+
+    return local_peak
 
 
 def _positive(name: str, value: Any) -> float:

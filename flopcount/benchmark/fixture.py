@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,8 +12,11 @@ from flopcount.core.errors import FlopcountWarning, InputError
 from flopcount.core.layer_counts import gated_counts
 from flopcount.core.result import Row
 from flopcount.timing import ceilings
+from flopcount.timing.donation import donated_in
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval
 from flopcount.timing.subject import Subject, count_as_timed, jitted
+from flopcount.trace.binding import bound, is_jitted
+from flopcount.trace.trips import WhileTrips
 
 
 class FixtureCall:
@@ -24,13 +26,12 @@ class FixtureCall:
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         donate_argnums: int | Sequence[int],
-        while_trips: int | None,
+        while_trips: WhileTrips,
         timed: bool,
     ) -> None:
-        whole = partial(fn, **kwargs) if kwargs else fn
-        self.cost, doubts = count_as_timed(whole, args, while_trips)
+        self.cost, doubts = count_as_timed(*bound(fn, args, kwargs)[:2], while_trips)
         for doubt in doubts:
-            warnings.warn(doubt, FlopcountWarning, stacklevel=3)
+            warnings.warn(doubt, FlopcountWarning, stacklevel=4)
         self._subject: Subject | None = None
         if why := why_untimeable(self.cost, (args, kwargs)):
             if timed:
@@ -39,13 +40,13 @@ class FixtureCall:
                     "is counted, and its limits and records still work"
                 )
             return
-        self._fn = fn
-        # Arrays given by keyword must be arguments too, or XLA would fold them in as constants.
-        self._args = (*args, dict(kwargs)) if kwargs else args
-        self._has_kwargs = bool(kwargs)
-        self._as_given = isinstance(fn, jax.stages.Wrapped) and not kwargs and donate_argnums == ()
-        called = fn if self._as_given else self._traced
-        self._subject = jitted(called, *self._args, donate_argnums=donate_argnums)
+        donated = donated_in(donate_argnums, args)
+        self._fn, self._args, shift = bound(fn, args, kwargs, to_jit=not donated)
+        self._as_given = is_jitted(self._fn) and not donated
+        called = self._fn if self._as_given else self._traced
+        self._subject = jitted(called, *self._args, donate_argnums=[at + shift for at in donated])
+        for doubt in self._subject.warnings:
+            warnings.warn(doubt, FlopcountWarning, stacklevel=4)
 
     def __call__(self) -> None:
         if self._subject:
@@ -93,7 +94,7 @@ class FixtureCall:
         }
 
     def _traced(self, *args: Any) -> Any:
-        outputs = self._fn(*args[:-1], **args[-1]) if self._has_kwargs else self._fn(*args)
+        outputs = self._fn(*args)
         leaves, structure = jax.tree.flatten(outputs)
         others = [None if isinstance(leaf, jax.Array | np.ndarray) else leaf for leaf in leaves]
         self._returned: tuple[list[Any], Any] = others, structure

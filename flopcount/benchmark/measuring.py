@@ -15,6 +15,7 @@ from flopcount.core import units
 from flopcount.core.cost import Cost
 from flopcount.core.device_counts import device_counts
 from flopcount.core.errors import FlopcountError
+from flopcount.core.flop_shares import PeakOf
 from flopcount.core.layer_counts import layer_counts
 from flopcount.core.progress import Progress
 from flopcount.core.result import note
@@ -45,7 +46,7 @@ def measure(
         )
         result = _timed_and_counted(benchmark, timing, cost)
         _set_against(limits, result)
-        result.mfu = _mfu(result, cost, timing.median_s, limits.flops_per_s)
+        _note_mfu(result, cost, timing.median_s, limits.flops_per_s)
         result.transfer_s = _transfer_s(inputs.from_host, options.max_time)
         _profile(result, _to_profile(benchmark, inputs, subject, options), cost, bool(options.by))
         if benchmark.race:
@@ -65,7 +66,7 @@ def measure_sharded(benchmark: Benchmark, options: BenchOptions) -> BenchResult:
         (timing,) = time_interleaved([_compiled(benchmark, benchmark.inputs())], options.max_time)
     devices = options.device_mesh.size if options.device_mesh else cost.devices
     result = _timed_and_counted(benchmark, timing, cost)
-    result.mfu = _mfu(result, cost, timing.median_s * devices, None)
+    _note_mfu(result, cost, timing.median_s * devices, None)
     result.roofline_fraction = result.predicted_s = None
     return _finished(result, benchmark)
 
@@ -131,23 +132,28 @@ def _set_against(limits: Ceilings, result: BenchResult) -> None:
         note(result, warnings=[impossible])
 
 
-def _mfu(result: BenchResult, cost: Cost, seconds: float, peak: float | None) -> float | None:
+def _note_mfu(result: BenchResult, cost: Cost, seconds: float, peak: float | None) -> None:
     """Against the data sheet, as papers give it, or the measured ``peak`` if there is none."""
-    if (dtype := cost.matmul_dtype) is None:
-        return None
-    device = recognise(jax.local_devices()[0].device_kind)
-    source = f"the fastest {dtype} matrix product measured in this run"
-    if device and device.supports(dtype):
-        peak = device.peak_flops_per_s(dtype)
-        source = f"the data sheet's {units.flops_per_s(peak)} in {device.runs_as(dtype)}"
-    if peak is None:
-        return None
+    flops, device = cost._by_precision, recognise(jax.local_devices()[0].device_kind)
+    if not flops.hardware:
+        return
+    if device and all(map(device.supports, flops.hardware)):
+        peak_of: PeakOf = device.peak_flops_per_s
+        precisions = " and ".join(dict.fromkeys(map(device.runs_as, flops.model or flops.hardware)))
+        source = (
+            f"the data sheet's {units.flops_per_s(flops.blended_peak(peak_of))} in {precisions}"
+        )
+    elif peak:
+        peak_of = dict.fromkeys(flops.hardware, peak).__getitem__
+        source = f"the fastest {cost.matmul_dtype} matrix product measured in this run"
+    else:
+        return
+    result.mfu, result.mfu_causal, _ = flops.shares(seconds, peak_of)
     meaning = (
-        f"MFU is matmul_flops a second over {source}. It leaves out recomputation, and counts "
-        "masked attention scores."
+        f"MFU is matmul_flops a second over {source}. It leaves out recomputation and the "
+        "optimiser, and counts masked attention scores, which causal MFU doesn't."
     )
     note(result, [meaning])
-    return cost.model_flops / seconds / peak
 
 
 def _transfer_s(arrays: Any, max_time_s: float) -> float | None:

@@ -67,6 +67,7 @@ class BenchResult(BenchSettings, DeviceCounts):
     bound: Literal["memory", "compute", "dispatch"] | None = None
     roofline_fraction: float | None = None
     mfu: float | None = None
+    mfu_causal: float | None = None
     # Of a kernel, against NumPy.
     numpy_items_per_s: float | None = None
     speedup_over_numpy: float | None = None

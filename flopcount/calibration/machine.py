@@ -10,7 +10,7 @@ import numpy as np
 from flopcount.calibration.kernel_kinds import KINDS, LOOPED, kind_of
 from flopcount.core.cost import Cost, Op
 from flopcount.core.op_table import Array, OpTable
-from flopcount.core.precisions import PRECISIONS
+from flopcount.core.precisions import OPERAND_BYTES, PRECISIONS
 from flopcount.core.step import Step
 from flopcount.hardware.op_time import Speeds, op_seconds
 
@@ -90,7 +90,7 @@ class Operations(NamedTuple):
         looped = np.isin(KINDS, LOOPED)[self.kinds]
         shared["half_width"] = np.where(looped, 0.0, machine.half_width)
         speeds = Speeds(
-            {name: flops_per_s * speedups.get(name, 1.0) for name in PRECISIONS},
+            {name: flops_per_s * speedups.get(name, 1.0) for name in OPERAND_BYTES},
             bytes_per_s,
             vector_flops_per_s=flops_per_s,
             launch_s=launch_s,

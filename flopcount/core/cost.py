@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 from flopcount.core import cost_tree, units
 from flopcount.core.collective import Collective
+from flopcount.core.flop_shares import FlopsByPrecision
 from flopcount.core.peak import Holding, Moment
+from flopcount.core.precisions import precision_of
 
 Phase = Literal["forward", "backward", "recompute", "other"]
 Kind = Literal[
@@ -58,11 +60,17 @@ class Op(NamedTuple):
     merged: Merged | None = None
     collective: Collective | None = None  # one run of it, in a device's table
     precision: str | None = None  # of a contraction that asks for another than its dtype's
+    groups: int = 1  # of a ragged product, of which each row meets one
     credit: Credit | None = None  # where a model is credited with other than matmul_flops
     copies: int = 1  # devices that each do the same work, all of which ``repeat`` counts
     scope: tuple[str, ...] = ()
     phase: Phase = "forward"
     repeat: int = 1
+
+    @property
+    def arithmetic(self) -> str:
+        """The precision that it is to be worked in."""
+        return self.precision or precision_of(self.dtype)
 
     @property
     def credited(self) -> Credit:
@@ -159,17 +167,16 @@ class Cost:
     @cached_property
     def model_flops(self) -> int:
         """What MFU credits: no recomputation, optimiser or replica, and every attention score."""
-        return sum(self._credited(op).every for op in self.ops if op.matmul_flops)
+        return sum(self._by_precision.model.values())
 
     @cached_property
     def causal_model_flops(self) -> int:
         """The same, with only the scores that no mask hides."""
-        return sum(self._credited(op).visible for op in self.ops if op.matmul_flops)
+        return sum(self._by_precision.causal.values())
 
-    @staticmethod
-    def _credited(op: Op) -> Credit:
-        runs = op.repeat if op.phase in ("forward", "backward") else 0
-        return Credit(*(flops * runs // op.copies for flops in op.credited))
+    @cached_property
+    def _by_precision(self) -> FlopsByPrecision:
+        return FlopsByPrecision.of(self.ops)
 
     @cached_property
     def matmul_dtype(self) -> str | None:

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flopcount.core.cost import Op
-from flopcount.core.precisions import PRECISIONS, precision_of
+from flopcount.core.precisions import OPERAND_BYTES
 
 Array = NDArray[Any]
 
 ALIGNMENT = 8
-_PRECISIONS = tuple(PRECISIONS)
-_BEYOND_DATA_SHEETS = {"float64": "fp64", "complex128": "fp64"}
+_PRECISIONS = tuple(OPERAND_BYTES)
 # Rows of an OpTable that is held as one array.
 _CLASSES, _AMOUNTS, _SIZES, _REPEAT = slice(0, 4), slice(4, 9), slice(9, 12), 12
 _SCALED = slice(_AMOUNTS.start, _SIZES.stop)
@@ -38,7 +37,7 @@ class OpTable(NamedTuple):
     """One entry to an operation, with the amounts of one run of it."""
 
     kernel_class: Array
-    precision: Array  # an index into PRECISIONS
+    precision: Array  # an index into OPERAND_BYTES
     ragged: Array  # 1 if the rows of its matrices don't come in whole vectors
     kernel: Array  # 1 if it is launched even when everything that can be is fused
     matmul_flops: Array
@@ -66,7 +65,7 @@ def entry(op: Op) -> tuple[float, ...]:
     softmax_inside = op.kind == "attention"  # which its efficiency accounts for
     return (
         _class_of(op),
-        _precision_index(op.dtype),
+        _precision_index(op.arithmetic),
         op.gemm is not None and any(side % ALIGNMENT for side in sorted(op.gemm[1:])[:2]),
         not op.fused,
         op.matmul_flops,
@@ -95,9 +94,8 @@ def _class_of(op: Op) -> KernelClass:
 
 
 @cache
-def _precision_index(dtype: str) -> int:
-    precision = _BEYOND_DATA_SHEETS.get(dtype) or precision_of(dtype)
-    return _PRECISIONS.index(precision if precision in PRECISIONS else "fp4")
+def _precision_index(precision: str) -> int:
+    return _PRECISIONS.index(precision if precision in OPERAND_BYTES else "fp4")
 
 
 class ScalableOps(NamedTuple):

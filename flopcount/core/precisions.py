@@ -1,5 +1,6 @@
 """The precisions, under the names that data sheets give them."""
 
+from functools import cache
 from typing import NamedTuple
 
 
@@ -24,13 +25,30 @@ PRECISIONS = {
 }
 MODEL_PRECISIONS = tuple(name for name, each in PRECISIONS.items() if each.activation_dtype)
 RUNNABLE_PRECISIONS = ("fp32", "bf16")  # the others can be counted and planned
-DEVICE_PRECISIONS = (*MODEL_PRECISIONS, "int8")  # those that the catalogue has peaks for
+DEVICE_PRECISIONS = (*MODEL_PRECISIONS, "int8", "fp64", "fp4")  # that the catalogue has peaks for
+
+# A product of float32 can be put together from several of a narrower type.
+PASSES = {
+    "bf16x3": ("bf16", 3),
+    "bf16x6": ("bf16", 6),
+    "bf16x9": ("bf16", 9),
+    "tf32x3": ("tf32", 3),
+}
+# JAX's precision=HIGH and HIGHEST, which each device has its own way of meeting.
+HIGH, HIGHEST = "fp32-high", "fp32-highest"
+OPERAND_BYTES = {
+    **{name: each.bytes for name, each in PRECISIONS.items()},
+    **dict.fromkeys((*PASSES, HIGH, HIGHEST), 4),
+}
+"""Every precision that a contraction can ask for."""
 
 _NUMPY_PREFIXES = {
+    **dict.fromkeys(("float64", "complex128"), "fp64"),
     "float32": "fp32",
     "bfloat16": "bf16",
     "float16": "fp16",
-    "float8": "fp8",
+    **dict.fromkeys(("float8", "float6"), "fp8"),
+    "float4": "fp4",
     "complex64": "fp32",
     **dict.fromkeys(("int8", "uint8", "int4", "uint4"), "int8"),
     # No matrix unit takes these, and compilers emulate them at about the speed of float32.
@@ -38,6 +56,7 @@ _NUMPY_PREFIXES = {
 }
 
 
+@cache
 def precision_of(dtype: str) -> str:
     """The data sheet's name for a NumPy dtype. Any other name is returned as it is."""
     return next((name for start, name in _NUMPY_PREFIXES.items() if dtype.startswith(start)), dtype)

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from flopcount.core.errors import InputError
-from flopcount.core.precisions import DEVICE_PRECISIONS, precision_of
+from flopcount.core.precisions import DEVICE_PRECISIONS, HIGH, HIGHEST, PASSES, precision_of
 
 USABLE_SHARE = 0.95  # the rest goes to the runtime, its collectives and fragmentation
 _JAX_SHARE_OF_A_GPU = 0.75
+_FP32_UNITS_PER_FP64 = 64  # in NVIDIA's graphics chips since Ampere, and so the fewest in any GPU
+_ON_A_TPU = {HIGH: "bf16x3", HIGHEST: "bf16x6"}
 
 
 @dataclass(frozen=True)
@@ -55,31 +58,51 @@ class Device:
         return self.generation.startswith("tpu") or self.interconnect == "ICI"
 
     def runs_as(self, dtype: str) -> str:
-        """The precision in which JAX runs contractions of ``dtype`` here by default."""
-        precision = precision_of(dtype)
-        if precision == "fp32":
-            faster = "bf16" if self.is_tpu else "tf32"
-            precision = faster if faster in self.peaks else precision
-        if precision not in self.peaks:
+        """The precision of the units on which JAX runs contractions of ``dtype`` here."""
+        precision, _ = self._passes(dtype)
+        if not self.supports(dtype):
             has = [name for name in DEVICE_PRECISIONS if self.supports(name)]
             raise InputError(f"{self.name} has no rate for {precision}; it has {', '.join(has)}")
         return precision
 
     def supports(self, dtype: str) -> bool:
-        precision = precision_of(dtype)
-        emulated = "bf16" if self.is_tpu else "tf32"
-        return precision in self.peaks or (precision == "fp32" and emulated in self.peaks)
+        return self._passes(dtype)[0] in self._peaks_with_assumed
 
     def peak_flops_per_s(self, dtype: str) -> float:
         """The peak for contractions of ``dtype``, named as in NumPy or in a data sheet."""
-        return self.peaks[self.runs_as(dtype)]
+        return self._peaks_with_assumed[self.runs_as(dtype)] / self._passes(dtype)[1]
 
     def precision_assumption(self, dtype: str) -> str | None:
         """A sentence to show, if contractions of ``dtype`` run as something else."""
-        actual = self.runs_as(dtype)
-        if actual == precision_of(dtype):
+        asked, actual, passes = precision_of(dtype), self.runs_as(dtype), self._passes(dtype)[1]
+        if actual not in self.peaks:
+            return (
+                f"The catalogue has no float64 rate for {self.name}, so it is assumed to be "
+                f"1/{_FP32_UNITS_PER_FP64} of the float32 one."
+            )
+        if passes > 1:
+            return f"At the precision asked for, a float32 contraction takes {passes} in {actual}."
+        if asked == HIGHEST:
+            return f"At the precision asked for, contractions run at {self.name}'s fp32 rate."
+        if actual == ("fp32" if asked == HIGH else asked):
             return None
         return f"Float32 contractions run at the {actual} rate on {self.name}, as is JAX's default."
+
+    def _passes(self, dtype: str) -> tuple[str, int]:
+        """The precision of the units that a contraction runs on, and how many times over."""
+        precision = precision_of(dtype)
+        if self.is_tpu:
+            precision = _ON_A_TPU.get(precision, precision)
+        if precision in ("fp32", HIGH):
+            faster = "bf16" if self.is_tpu else "tf32"
+            return faster if faster in self.peaks else "fp32", 1
+        return ("fp32", 1) if precision == HIGHEST else PASSES.get(precision, (precision, 1))
+
+    @cached_property
+    def _peaks_with_assumed(self) -> Mapping[str, float]:
+        if self.is_tpu or "fp32" not in self.peaks:
+            return self.peaks
+        return {"fp64": self.peaks["fp32"] / _FP32_UNITS_PER_FP64, **self.peaks}
 
     def allocator_warning(self, needed: float) -> str | None:
         """For a job in JAX that fits the device, but not the share that JAX takes of a GPU."""

@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from flopcount.core.op_table import Array, KernelClass, OpTable
-from flopcount.core.precisions import PRECISIONS
+from flopcount.core.precisions import OPERAND_BYTES
 
 Value = float | Array
 """A number; or, while constants are fitted, one for each operation of a table."""
 
 
-_WIDTHS = np.array([precision.bytes for precision in PRECISIONS.values()])
+_WIDTHS = np.array(list(OPERAND_BYTES.values()))
+_DOUBLE = list(OPERAND_BYTES).index("fp64")
 _FUSED_ATTENTION = (KernelClass.ATTENTION, KernelClass.ATTENTION_GRADIENT)
 
 
@@ -32,6 +33,7 @@ class Speeds:
     bytes_per_s: Value  # of a large elementwise kernel
     vector_flops_per_s: Value = np.inf
     transcendentals_per_s: Value = np.inf
+    double_slowdown: Value = 1.0  # of those two, in float64
     elements_per_s: Value = np.inf  # that kernels other than contractions can load or store
 
     # Shares of flops_per_s that other contractions reach.
@@ -88,7 +90,7 @@ def op_seconds(table: OpTable, speeds: Speeds) -> OpSeconds:
 
 
 def _arithmetic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
-    peak = _pick(table.precision, [speeds.flops_per_s.get(name, np.nan) for name in PRECISIONS])
+    peak = _pick(table.precision, [speeds.flops_per_s.get(name, np.nan) for name in OPERAND_BYTES])
     efficiency = _by_class(
         table,
         {
@@ -98,17 +100,17 @@ def _arithmetic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
             KernelClass.ATTENTION_GRADIENT: speeds.attention_gradient_efficiency,
         },
     )
-    scale = _pick(table.precision, [speeds.half_scale.get(name, 1.0) for name in PRECISIONS])
+    scale = _pick(table.precision, [speeds.half_scale.get(name, 1.0) for name in OPERAND_BYTES])
     scale = scale * _by_class(table, dict.fromkeys(_FUSED_ATTENTION, speeds.attention_half_scale))
     narrower = np.minimum(table.m, table.n)
     shape = 1 + scale * (speeds.half_depth / table.k + speeds.half_width / narrower)
     contracting = table.matmul_flops * shape / (peak * efficiency)
     handling = moved / (_WIDTHS[table.precision] * speeds.elements_per_s)
-    total: Array = (
-        np.where(table.matmul_flops, contracting, handling)
-        + table.vector_flops / speeds.vector_flops_per_s
+    other = (
+        table.vector_flops / speeds.vector_flops_per_s
         + table.transcendentals / speeds.transcendentals_per_s
-    )
+    ) * np.where(table.precision == _DOUBLE, speeds.double_slowdown, 1)
+    total: Array = np.where(table.matmul_flops, contracting, handling) + other
     return total
 
 

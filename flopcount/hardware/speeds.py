@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from flopcount.core.precisions import DEVICE_PRECISIONS, PRECISIONS
+from flopcount.core.cost import Op
+from flopcount.core.precisions import OPERAND_BYTES
 from flopcount.core.step import Step
 from flopcount.hardware.constants import Constants, Fit
 from flopcount.hardware.device import Device
@@ -29,6 +30,7 @@ class Limits(NamedTuple):
     flops_per_s: Mapping[str, Value]  # sustained, by the precision that is asked for
     bytes_per_s: Value
     vector_flops_per_s: Value
+    double_slowdown: Value = 1.0
 
 
 @lru_cache(maxsize=256)
@@ -39,21 +41,29 @@ def performance(device: Device, tags: tuple[str, ...], fit: Fit) -> tuple[Consta
 
 def check_precisions(step: Step, device: Device) -> list[str]:
     """Refuse contractions that the device can't run. Returns what is assumed of the others."""
-    dtypes = dict.fromkeys(op.dtype for op in step.ops.each if op.matmul_flops)
-    return list(dict.fromkeys(filter(None, map(device.precision_assumption, dtypes))))
+    asked = (op.arithmetic for op in step.ops.each if op.matmul_flops or _is_double(op, device))
+    notes = [*map(device.precision_assumption, dict.fromkeys(asked))]
+    if device.is_tpu and any(op.flops and op.arithmetic == "fp64" for op in step.ops.each):
+        notes.append("A TPU has no float64 units. Their emulation isn't timed, and is far slower.")
+    return list(dict.fromkeys(filter(None, notes)))
+
+
+def _is_double(op: Op, device: Device) -> bool:
+    return bool(op.flops) and op.arithmetic == "fp64" and device.supports("fp64")
 
 
 def limits_of(device: Device) -> Limits:
     share = _sustained_share(device)
-    peaks = {
-        name: device.peak_flops_per_s(name) for name in DEVICE_PRECISIONS if device.supports(name)
-    }
+    peaks = {name: device.peak_flops_per_s(name) for name in OPERAND_BYTES if device.supports(name)}
     vector = device.peaks.get("fp32", _half_precision_peak(device) * _VECTOR_SHARE_IF_UNKNOWN)
-    return Limits({name: peak * share for name, peak in peaks.items()}, device.bytes_per_s, vector)
+    # Half as many numbers fill a vector, even where a matrix unit takes float64 at full speed.
+    double_slowdown = max(vector / peaks.get("fp64", vector), 2)
+    sustained = {name: peak * share for name, peak in peaks.items()}
+    return Limits(sustained, device.bytes_per_s, vector, double_slowdown)
 
 
 def speeds_of(limits: Limits, constants: Constants) -> Speeds:
-    relative = dict.fromkeys(("fp8", "int8"), constants.fp8_efficiency)
+    relative = dict.fromkeys(("fp8", "int8", "fp4"), constants.fp8_efficiency)
     vector = limits.vector_flops_per_s * constants.vector_efficiency
     return Speeds(
         flops_per_s={
@@ -62,10 +72,11 @@ def speeds_of(limits: Limits, constants: Constants) -> Speeds:
         },
         bytes_per_s=limits.bytes_per_s * constants.streaming,
         half_scale={
-            name: rate * PRECISIONS[name].bytes / limits.bytes_per_s / _USUAL_BALANCE
+            name: rate * OPERAND_BYTES[name] / limits.bytes_per_s / _USUAL_BALANCE
             for name, rate in limits.flops_per_s.items()
         },
         vector_flops_per_s=vector,
+        double_slowdown=limits.double_slowdown,
         elements_per_s=limits.vector_flops_per_s / constants.element_flops,
         transcendentals_per_s=vector / _FLOPS_PER_TRANSCENDENTAL,
         **{name: getattr(constants, name) for name in _TAKEN_AS_THEY_ARE},

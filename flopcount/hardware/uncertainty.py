@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from flopcount.hardware.catalogue import built_in
 from flopcount.hardware.constants import Fit, family_of
+from flopcount.hardware.coverage import Uncovered
 from flopcount.hardware.device import Device
 from flopcount.hardware.step_time import DEVICES_ON_A_BOARD
 
@@ -39,6 +40,7 @@ class Case(NamedTuple):
     device: Device
     devices: int = 1
     untested: tuple[str, ...] = ()  # its features that no published run has
+    uncovered: tuple[Uncovered, ...] = ()
 
     @property
     def group(self) -> str:
@@ -51,7 +53,8 @@ def step_range(step_s: float, case: Case, fit: Fit) -> Range:
     widenings = [_of_group(case, fit), *_of_device(case.device, fit), *of_job(step_s, case)]
     factor = exp(hypot(*(each.spread for each in widenings)))
     notes = [f"The range is wider where {each.reason}." for each in widenings if each.reason]
-    return Range(step_s / factor, step_s * factor, notes)
+    slowest_s = step_s * factor + sum(each.extra_s for each in case.uncovered)
+    return Range(step_s / factor, slowest_s, [*notes, *(each.note for each in case.uncovered)])
 
 
 def of_job(step_s: float, case: Case) -> Iterator[Widening]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from flopcount.core import units
 from flopcount.hardware.assumptions import of_function
+from flopcount.hardware.coverage import uncovered
 from flopcount.hardware.device import USABLE_SHARE
 from flopcount.hardware.speeds import check_precisions
 from flopcount.hardware.step_time import SLOWEST_LINK_BYTES_PER_S
@@ -33,7 +34,8 @@ def case_of(plan: Plan) -> Case:
         "several hosts of RTX-class GPUs": plan.network_bytes_per_s and "rtx" in job.tags,
     }
     untested = tuple(feature for feature, present in features.items() if present)
-    return Case(job.target.domain, job.scenario.stack, job.device, plan.devices, untested)
+    gaps = uncovered(job.whole.step, job.device) if job.target.as_written else ()
+    return Case(job.target.domain, job.scenario.stack, job.device, plan.devices, untested, gaps)
 
 
 def _of_model(plan: Plan, target: ModelTarget) -> Iterator[str]:
@@ -57,7 +59,7 @@ def _of_model(plan: Plan, target: ModelTarget) -> Iterator[str]:
             if workload.flash
             else "Attention writes out its scores (--attention plain)."
         )
-        yield "MFU counts masked attention scores, as `flopcount count` does, and no recomputation."
+        yield "MFU counts masked attention scores and no recomputation. Causal MFU counts neither."
     if not job.scenario.batch:
         yield "The batch was left open, so it is one that keeps each device busy; --batch sets it."
     if layout.pp > 1:

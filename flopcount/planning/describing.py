@@ -6,6 +6,7 @@ from typing import cast
 
 from flopcount.core import units
 from flopcount.core.cost import Cost
+from flopcount.core.flop_shares import Shares
 from flopcount.core.result import note
 from flopcount.hardware.uncertainty import step_range
 from flopcount.planning.assumptions import assumptions, case_of
@@ -25,7 +26,7 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
     held = plan.memory._asdict()
     held["workspace"] += held.pop("copies")
     flops = job.model_flops(plan.batch)
-    peak = plan.devices * job.chip.peak_flops_per_s(job.workload.precision)
+    shares = _shares(plan)
     result = PlanResult(
         name=scenario.name or job.target.name,
         device=device.name,
@@ -33,7 +34,8 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
         step_s=plan.step_s,
         step_s_low=low,
         step_s_high=high,
-        mfu=flops / (plan.step_s * peak) if plan.step_s else None,
+        mfu=shares and shares.mfu,
+        mfu_causal=shares and shares.mfu_causal,
         memory_bytes=sum(held.values()),
         fits=plan.fits,
         total_s=plan.total_s,
@@ -73,6 +75,16 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
         result.meets, result.frontier = plan.meets, plan.frontier
     note(result, [*doubts, *assumptions(plan)], _warnings(plan, result) if advise else [])
     return result
+
+
+def _shares(plan: Plan) -> Shares | None:
+    job = plan.job
+    device_s = plan.step_s * plan.devices * int(job.whole.step.samples) / plan.batch
+    return (
+        job.whole.cost._by_precision.shares(device_s, job.chip.peak_flops_per_s)
+        if device_s
+        else None
+    )
 
 
 def as_alternative(plan: Plan) -> Alternative:

@@ -39,6 +39,7 @@ class PlanResult(Result):
     step_s_low: float  # with step_s_high, the 80% range
     step_s_high: float
     mfu: float | None
+    mfu_causal: float | None = None
     memory_bytes: int
     fits: bool
     total_s: float | None

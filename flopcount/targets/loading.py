@@ -4,7 +4,9 @@ import inspect
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -97,7 +99,7 @@ def load_function(
     if problem := _why_not_callable(found, (), **keywords):
         remedy = expected and f"name a function without arguments that returns {expected}"
         raise InputError(f"{text} is {problem}; {remedy or _GIVE_INPUTS}")
-    with running(text):
+    with running(text), _able_to_trace_cudnn():
         built = found(**keywords)
     match built:
         case (fn, tuple() | list() as inputs) if callable(fn):
@@ -109,7 +111,7 @@ def load_function(
 def traced(
     text: str | Imported | Function,
     arg_specs: Sequence[str],
-    while_trips: int | None = None,
+    while_trips: int | Mapping[str, int] | None = None,
     strict: bool = False,
 ) -> tuple[tuple[Any, ...], Cost, list[str]]:
     """A function's arguments, its cost, and the warnings that go with that."""
@@ -175,6 +177,15 @@ def look_up(text: str) -> Imported:
     if not callable(found):
         raise InputError(f"{text} is {_described(found)}, not a function")
     return Imported(text, found)
+
+
+def _able_to_trace_cudnn() -> AbstractContextManager[None]:
+    """For code that finds its weights' shapes by tracing the model."""
+    if "jax" not in sys.modules:  # the code may have JAX's environment still to set
+        return nullcontext()
+    from flopcount.trace.absent_gpu import as_if_with_cudnn
+
+    return as_if_with_cudnn()
 
 
 def _why_not_callable(fn: Callable[..., Any], args: tuple[Any, ...], **keywords: Any) -> str | None:

@@ -50,11 +50,15 @@ def function_call(
 def on_one_device(fn: Callable[..., Any], args: Sequence[Any], devices: Sequence[Any]) -> "Lowered":
     """A function that is jitted keeps what it donates. In any other, only arrays are traced."""
     import jax
+    import numpy as np
 
     from flopcount.timing.subject import jit_over_arrays
+    from flopcount.trace.binding import bound, is_jitted
+
+    fn, args, _ = bound(fn, args, to_jit=True)
 
     def placed(leaf: Any) -> Any:
-        if not hasattr(leaf, "shape"):
+        if not hasattr(leaf, "shape") or isinstance(leaf, np.integer | np.bool_):  # may be static
             return leaf
         sharding = jax.sharding.SingleDeviceSharding(devices[0])
         return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
@@ -62,6 +66,6 @@ def on_one_device(fn: Callable[..., Any], args: Sequence[Any], devices: Sequence
     if not any(hasattr(leaf, "shape") for leaf in jax.tree.leaves(args)):
         raise InputError("a function without an array among its arguments runs on no device")
     args = jax.tree.map(placed, tuple(args))
-    if not isinstance(fn, jax.stages.Wrapped):
+    if not is_jitted(fn):
         fn, args = jit_over_arrays(fn, tuple(args), ())
     return fn.lower(*args)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Protocol
 
 from flopcount.compilers.compiled import Program
@@ -27,7 +28,8 @@ class Whole:
     step: Step
     seams: Seams
     params: int
-    model_flops: int  # of its samples, without recomputation
+    model_flops: int  # of its samples, as in a Cost
+    cost: Cost
 
 
 class Target(Protocol):
@@ -70,6 +72,7 @@ class ModelTarget:
                 Seams.of(self.model, workload, costs),
                 sum(cost.params for cost in costs),
                 sum(cost.model_flops for cost in costs),
+                Cost(tuple(chain.from_iterable(cost.ops for cost in costs))),
             )
         return self._wholes[workload]
 
@@ -122,7 +125,7 @@ class FunctionTarget:
 
     def whole(self, workload: Workload) -> Whole:
         seams = Seams(workload, round(self.weight_bytes * self.weight_share))
-        return Whole(self._step, seams, self.params, self.cost.model_flops)
+        return Whole(self._step, seams, self.params, self.cost.model_flops, self.cost)
 
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         name = programs.named(self.source)

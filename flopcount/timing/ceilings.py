@@ -5,7 +5,7 @@ changes speed by the second. So bandwidth is probed at the size of the work bein
 probes take turns with that work in one run.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple
@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from flopcount.core.cost import Cost
-from flopcount.core.precisions import precision_of
+from flopcount.hardware.catalogue import recognise
 from flopcount.timing.subject import Subject, jitted
 from flopcount.timing.timer import Timing, time_interleaved
 
@@ -91,9 +91,12 @@ def working_set_bytes(cost: Cost) -> int:
 
 def matmul_dtypes(cost: Cost) -> list[str]:
     """The types whose fastest product bounds a computation. A CPU may widen any to float32."""
-    used = [dtype for dtype, part in cost.by_dtype().items() if part.matmul_flops]
-    probed = {_PROBED_AS.get(precision_of(dtype), "float32") for dtype in used}
-    if used and jax.default_backend() == "cpu":  # whose 8-bit products are far slower than that
+    return _probed_for(cost._by_precision.hardware)
+
+
+def _probed_for(precisions: Collection[str]) -> list[str]:
+    probed = {_PROBED_AS.get(precision, "float32") for precision in precisions}
+    if probed and jax.default_backend() == "cpu":  # whose 8-bit products are far slower than that
         probed = probed - set(_EIGHT_BIT_RESULTS) | {"float32"}
     return sorted(probed)
 
@@ -137,6 +140,15 @@ def matmul_probe(dtype: str) -> Probe:
 def peak_flops_per_s(dtype: str) -> float:
     probe = matmul_probe(dtype)
     return _best_rate([probe], time_interleaved([probe.subject], max_time_s=0.3))
+
+
+@cache
+def local_peak(precision: str) -> float:
+    """The data sheet's, if the device is in the catalogue, and otherwise the one measured here."""
+    device = recognise(jax.local_devices()[0].device_kind)
+    if device and device.supports(precision):
+        return device.peak_flops_per_s(precision)
+    return max(map(peak_flops_per_s, _probed_for([precision])))
 
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -19,6 +19,7 @@ WITHOUT_CUDA_GRAPHS = {"xla_gpu_enable_command_buffer": ""}  # inside which a pr
 class Lowering(NamedTuple):
     lowered: jax.stages.Lowered
     seconds: float
+    jaxpr: Any
 
     @property
     def donates(self) -> bool:
@@ -33,8 +34,9 @@ class Executable(NamedTuple):
 
 def lower(fn: jax.stages.Wrapped, args: Sequence[Any]) -> Lowering:
     start = perf_counter()
-    lowered = fn.lower(*args)
-    return Lowering(lowered, perf_counter() - start)
+    traced = fn.trace(*args)
+    jaxpr = getattr(traced, "traced", traced).jaxpr  # NNX wraps JAX's
+    return Lowering(traced.lower(), perf_counter() - start, jaxpr)
 
 
 def compile_now(lowering: Lowering) -> Executable:

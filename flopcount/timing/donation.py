@@ -1,18 +1,32 @@
 """Keeping a function that consumes its arguments supplied with them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 
+from flopcount.core.errors import InputError
+
 _Signature = tuple[tuple[int, ...], Any]
 
 
-class Recycler:
-    """Arguments whose donated buffers are replaced by the outputs that took them over."""
+def donated_in(donate_argnums: int | Sequence[int], args: Sequence[Any]) -> tuple[int, ...]:
+    donated = (donate_argnums,) if isinstance(donate_argnums, int) else tuple(donate_argnums)
+    if not all(0 <= index < len(args) for index in donated):
+        raise InputError(f"donate_argnums is {donate_argnums}, but there are {len(args)} arguments")
+    return donated
 
-    def __init__(self, args: tuple[Any, ...], protect: bool) -> None:
+
+class Recycler:
+    """Arguments whose donated buffers are replaced by the outputs that took them over.
+
+    To ``renew`` them is to replace them by copies of what they first were, and needs ``protect``.
+    """
+
+    def __init__(self, args: tuple[Any, ...], protect: bool, renew: bool = False) -> None:
         self._structure: Any  # JAX's stubs can't name a PyTreeDef
         self._leaves, self._structure = jax.tree.flatten(args)
+        self._originals = self._leaves if renew else None
         if protect:
             self._leaves = [x.copy() if isinstance(x, jax.Array) else x for x in self._leaves]
         self.args: tuple[Any, ...] = self._structure.unflatten(self._leaves)
@@ -24,7 +38,10 @@ class Recycler:
             self._sources = self._match(produced)
         for index, source in self._sources.items():
             spent = self._leaves[index]
-            self._leaves[index] = _blank_like(spent) if source is None else produced[source]
+            if self._originals:
+                self._leaves[index] = self._originals[index].copy().block_until_ready()
+            else:
+                self._leaves[index] = _blank_like(spent) if source is None else produced[source]
         self.args = self._structure.unflatten(self._leaves)
 
     def _match(self, produced: list[Any]) -> dict[int, int | None]:

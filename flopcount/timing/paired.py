@@ -1,11 +1,14 @@
 """Telling which of two functions is faster, on a machine that is busy with other things."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, log2
 from statistics import median
 from typing import Any
 
+from flopcount.core.errors import FlopcountWarning
+from flopcount.core.keywords import passes_keywords_on
 from flopcount.core.limits import within
 from flopcount.core.verdicts import ERROR_RATE, THRESHOLD, Verdict, checked_threshold, verdict_of
 from flopcount.timing.sampling import Series, sample
@@ -26,8 +29,10 @@ class Comparison:
     b_s: float
     rounds: int
     device: str
+    warnings: tuple[str, ...] = ()  # that either may have timed something else
 
 
+@passes_keywords_on("compare", "fn_a", "fn_b")
 def compare(
     fn_a: Callable[..., Any],
     fn_b: Callable[..., Any],
@@ -36,8 +41,9 @@ def compare(
     donate_argnums: int | Sequence[int] = (),
     max_time_s: float = 4.0,
     comparisons: int = 1,
+    **kwargs: Any,
 ) -> Comparison:
-    """Time ``fn_b(*args)`` against ``fn_a(*args)``, both jitted, interleaved in random order.
+    """Time ``fn_b(*args, **kwargs)`` against ``fn_a``, both jitted, interleaved in random order.
 
     The verdict is ``slower`` or ``faster`` if the ratio is beyond the threshold and ``same`` if it
     is within, but ``inconclusive`` if its interval is still too wide at ``max_time_s``. A clear
@@ -52,8 +58,15 @@ def compare(
     checked_threshold(threshold)
     within("max_time_s", max_time_s, 0, 86_400)
     within("comparisons", comparisons, 1, 10**6)
-    a, b = (jitted(fn, *args, donate_argnums=donate_argnums) for fn in (fn_a, fn_b))
-    return compare_subjects(a, b, threshold, max_time_s, comparisons)
+    a, b = (
+        jitted(fn, *args, donate_argnums=donate_argnums, keywords=kwargs) for fn in (fn_a, fn_b)
+    )
+    doubts = [f"{name}: {text}" for name, s in (("fn_a", a), ("fn_b", b)) for text in s.warnings]
+    for doubt in doubts:
+        warnings.warn(doubt, FlopcountWarning, stacklevel=3)
+    return replace(
+        compare_subjects(a, b, threshold, max_time_s, comparisons), warnings=tuple(doubts)
+    )
 
 
 def compare_subjects(

@@ -1,16 +1,15 @@
 """Warming subjects up, and running them in turn."""
 
-import gc
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from time import perf_counter
 
 import jax
 
+from flopcount.core.garbage import without_garbage_collection
 from flopcount.timing.statistics import FEWEST_SAMPLES
 from flopcount.timing.subject import Subject
 
@@ -40,7 +39,7 @@ def sample(
     between rounds, and ``min_rounds`` are run even if they take longer than allowed.
     """
     in_time = _countdown(max_time_s)
-    with _without_garbage_collection():
+    with without_garbage_collection():
         warm_up_s = _WARM_UP_SHARE * max_time_s / len(subjects)
         series = [Series(_warm_up(subject, warm_up_s)) for subject in subjects]
         turns = list(zip(subjects, series, strict=True))
@@ -88,17 +87,6 @@ def _agreed(value: float) -> float:
     from jax.experimental.multihost_utils import broadcast_one_to_all
 
     return float(broadcast_one_to_all(value))
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def page_faults() -> int:

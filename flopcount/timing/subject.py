@@ -1,7 +1,8 @@
 """Things to be timed: compiled ahead, waited for, and callable again and again."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
 from statistics import median
@@ -14,11 +15,16 @@ import numpy as np
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label, host_label
-from flopcount.timing.compiling import Executable, compile_now, lower
-from flopcount.timing.donation import Recycler
+from flopcount.timing import suspicions
+from flopcount.timing.compiling import Executable, Lowering, compile_now, lower
+from flopcount.timing.donation import Recycler, donated_in
+from flopcount.trace import compat
+from flopcount.trace.binding import Function, bound, explaining_captured_modules, is_jitted
 from flopcount.trace.counter import count_quietly
+from flopcount.trace.dependence import dependence_of
+from flopcount.trace.trips import WhileTrips
 
-_TRACED = (jax.Array, jax.ShapeDtypeStruct, np.generic, float)
+_ARRAYS, _NUMBERS = (jax.Array, jax.ShapeDtypeStruct), (np.generic, float)
 _IDLE_CALLS = 100
 _LOOP_WARM_UP_S = 0.3  # after its first step, for the clocks to rise
 _SHORTEST_LOOP_S = 0.1  # beside which starting its first step, with the device idle, is nothing
@@ -33,6 +39,7 @@ class Subject:
     shortest_sample_s: float = 1e-3  # shorter calls are timed in groups
     longest_warm_up_s: float = inf
     dispatch_s: float = 0.0  # of a call that does nothing, where that is much
+    warnings: tuple[str, ...] = ()  # of what its program is like
 
 
 def plain(fn: Callable[..., object], *args: object) -> Subject:
@@ -53,21 +60,44 @@ def jitted(
     donate_argnums: int | Sequence[int] = (),
     consume: bool = False,
     compiler_options: dict[str, Any] | None = None,
+    keywords: Mapping[str, Any] | None = None,
 ) -> Subject:
     """``fn`` compiled for ``args``, which are put on the device beforehand.
 
-    A function that is already jitted keeps its own static and donated arguments. For any other,
-    whatever isn't an array is static. The caller's arrays survive donation unless ``consume``.
+    A function that is already jitted keeps its own static and donated arguments, inside a partial
+    too. For any other, whatever isn't an array or a float is static. The caller's arrays survive
+    donation unless ``consume``.
     """
     if not callable(fn):
         raise InputError(f"fn must be a function, not {type(fn).__name__}: pass it uncalled")
-    donated = (donate_argnums,) if isinstance(donate_argnums, int) else tuple(donate_argnums)
-    if not all(0 <= index < len(args) for index in donated):
-        raise InputError(f"donate_argnums is {donate_argnums}, but there are {len(args)} arguments")
+    donated = donated_in(donate_argnums, args)
+    as_it_is = not (donated or compiler_options)
+    fn, args, shift = bound(fn, args, keywords, to_jit=as_it_is)
     args = jax.block_until_ready(jax.tree.map(_on_device, args))
-    if donated or compiler_options or not isinstance(fn, jax.stages.Wrapped):
-        fn, args = jit_over_arrays(fn, args, donated, compiler_options)
-    return _waited_for(fn, compile_now(lower(fn, args)), args, consume)
+    with explaining_captured_modules():
+        if as_it_is and is_jitted(fn):
+            lowering = lower(fn, args)
+        else:
+            donated = tuple(index + shift for index in donated)
+            fn, args, lowering = _lowered_over_arrays(fn, args, donated, compiler_options)
+    executable, dependence = compile_now(lowering), dependence_of(compat.expanded(lowering.jaxpr))
+    warnings = list(suspicions.of_folding(dependence, executable.compiled))
+    if feeds_back := executable.donates and dependence.on_values:
+        warnings.append(suspicions.of_feedback(renewed=not consume))
+    subject = _waited_for(fn, executable, args, consume, renew=feeds_back and not consume)
+    return replace(subject, warnings=tuple(warnings))
+
+
+def _lowered_over_arrays(
+    fn: Function, args: tuple[Any, ...], donated: tuple[int, ...], options: dict[str, Any] | None
+) -> tuple[Function, tuple[Any, ...], Lowering]:
+    """As in a count, a function that can't take its numbers as tracers gets them as they are."""
+    if any(isinstance(leaf, _NUMBERS) for leaf in jax.tree.leaves(args)):
+        with suppress(Exception):  # a fault of any other kind comes again below
+            wrapped, arrays = jit_over_arrays(fn, args, donated, options)
+            return wrapped, arrays, lower(wrapped, arrays)
+    wrapped, arrays = jit_over_arrays(fn, args, donated, options, traced=_ARRAYS)
+    return wrapped, arrays, lower(wrapped, arrays)
 
 
 def precompiled(executable: Executable, *args: Any) -> Subject:
@@ -99,9 +129,13 @@ def training_loop(executable: Executable, state: Any, *others: Any) -> Subject:
 
 
 def _waited_for(
-    fn: Callable[..., Any], executable: Executable, args: tuple[Any, ...], consume: bool
+    fn: Callable[..., Any],
+    executable: Executable,
+    args: tuple[Any, ...],
+    consume: bool,
+    renew: bool = False,
 ) -> Subject:
-    recycler = Recycler(args, protect=executable.donates and not consume)
+    recycler = Recycler(args, protect=executable.donates and not consume, renew=renew)
     # The first call shows which buffers are given up, and so belongs to no timing.
     outputs = jax.block_until_ready(fn(*recycler.args))
     device = _device_of(outputs)
@@ -131,7 +165,7 @@ def _idle_call_s() -> float:
 
 
 def count_as_timed(
-    fn: Callable[..., Any], args: tuple[Any, ...], while_trips: int | None = None
+    fn: Callable[..., Any], args: tuple[Any, ...], while_trips: WhileTrips = None
 ) -> tuple[Cost, list[str]]:
     """The cost of what `jitted` runs, and the doubts about it."""
     counted = count_quietly(fn, args, while_trips, strict=False)
@@ -158,16 +192,17 @@ def jit_over_arrays(
     args: tuple[Any, ...],
     donated: tuple[int, ...],
     compiler_options: dict[str, Any] | None = None,
+    traced: tuple[type, ...] = (*_ARRAYS, *_NUMBERS),
 ) -> tuple[jax.stages.Wrapped, tuple[Any, ...]]:
     """``fn`` jitted as a function of the arrays alone, with None in the place of other leaves."""
     structure: Any  # JAX's stubs can't name a PyTreeDef
     leaves, structure = jax.tree.flatten(args)
-    dynamic = [isinstance(leaf, _TRACED) for leaf in leaves]
+    dynamic = [isinstance(leaf, traced) for leaf in leaves]
     static = [None if is_array else leaf for leaf, is_array in zip(leaves, dynamic, strict=True)]
     arrays = [leaf if is_array else None for leaf, is_array in zip(leaves, dynamic, strict=True)]
 
-    def call(*traced: Any) -> Any:
-        given = structure.flatten_up_to(traced)
+    def call(*tracers: Any) -> Any:
+        given = structure.flatten_up_to(tracers)
         merged = [
             fixed if leaf is None else leaf for leaf, fixed in zip(given, static, strict=True)
         ]

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 from flopcount.core import units
+from flopcount.core.keywords import passes_keywords_on
 from flopcount.core.limits import within
 from flopcount.timing.sampling import Series, sample
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval, relative_width
@@ -39,22 +40,25 @@ class Timing:
             median_interval(samples),
             subject.compile_s,
             subject.device,
-            tuple(diagnose(series, subject.dispatch_s)),
+            (*subject.warnings, *diagnose(series, subject.dispatch_s)),
             tuple(samples),
         )
 
 
+@passes_keywords_on("measure", "fn")
 def measure(
     fn: Callable[..., Any],
     *args: Any,
     donate_argnums: int | Sequence[int] = (),
     max_time_s: float = 2.0,
+    **kwargs: Any,
 ) -> Timing:
-    """Time ``fn(*args)`` under ``jax.jit``, with compilation reported apart.
+    """Time ``fn(*args, **kwargs)`` under ``jax.jit``, with compilation reported apart.
 
     It warms up until times level off, waits for every output, and repeats until the interval is
     2% wide or ``max_time_s`` has passed, but six times at least. Donated buffers are replaced by
-    the matching outputs, as in a training loop; the arrays passed in stay valid.
+    the matching outputs, as in a training loop, unless the work depends on their values. The
+    arrays passed in stay valid.
 
     >>> import flopcount, jax.numpy as jnp
     >>> timing = flopcount.measure(jnp.matmul, jnp.ones((256, 256)), jnp.ones((256, 256)))
@@ -62,7 +66,8 @@ def measure(
     True
     """
     within("max_time_s", max_time_s, 0, 86_400)
-    return time_interleaved([jitted(fn, *args, donate_argnums=donate_argnums)], max_time_s)[0]
+    subject = jitted(fn, *args, donate_argnums=donate_argnums, keywords=kwargs)
+    return time_interleaved([subject], max_time_s)[0]
 
 
 def time_interleaved(

@@ -6,9 +6,10 @@ are replaced for the while, with those that an H100 would have.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
+from typing import Any
 
 import jax
 
@@ -20,22 +21,37 @@ _MULTIPROCESSORS = 132  # among which a persistent kernel shares out its tiles
 
 @contextmanager
 def as_if_on_a_gpu() -> Iterator[None]:
-    with ExitStack() as undo:
-
-        def answer(asker: object, name: str, value: object) -> None:
-            if hasattr(asker, name):
-                undo.callback(setattr, asker, name, getattr(asker, name))
-            else:
-                undo.callback(delattr, asker, name)
-            setattr(asker, name, value)
-
-        if (backend := jax.default_backend()) != "gpu":
-            if cudnn := sys.modules.get(_CUDNN):
-                answer(cudnn, "check_cudnn_version", lambda: _CUDNN_VERSION)
-                answer(cudnn, "check_compute_capability", lambda least: float(least) <= 9.0)
-            if mosaic := sys.modules.get(_MOSAIC_ATTENTION):
-                cuda = SimpleNamespace(cuda_runtime_get_version=lambda: _CUDA_VERSION)
-                answer(mosaic, "cuda_versions", cuda)
+    backend = jax.default_backend()
+    with as_if_with_cudnn(), ExitStack() as undo:
+        if backend != "gpu" and (mosaic := sys.modules.get(_MOSAIC_ATTENTION)):
+            cuda = SimpleNamespace(cuda_runtime_get_version=lambda: _CUDA_VERSION)
+            _replace(undo, mosaic, "cuda_versions", cuda)
         if backend == "cpu":
-            answer(jax.Device, "core_count", _MULTIPROCESSORS)
+            _replace(undo, jax.Device, "core_count", _MULTIPROCESSORS)
         yield
+
+
+@contextmanager
+def as_if_with_cudnn() -> Iterator[None]:
+    """This starts no backend, so the code inside may still configure one."""
+    answers: dict[str, Callable[..., Any]] = {
+        "check_cudnn_version": lambda: _CUDNN_VERSION,
+        "check_compute_capability": lambda least: float(least) <= 9.0,
+    }
+    with ExitStack() as undo:
+        if cudnn := sys.modules.get(_CUDNN):
+            for name, answer in answers.items():
+                _replace(undo, cudnn, name, _off_a_gpu(answer, getattr(cudnn, name)))
+        yield
+
+
+def _off_a_gpu(answer: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: (real if jax.default_backend() == "gpu" else answer)(*args)
+
+
+def _replace(undo: ExitStack, owner: object, name: str, value: object) -> None:
+    if hasattr(owner, name):
+        undo.callback(setattr, owner, name, getattr(owner, name))
+    else:
+        undo.callback(delattr, owner, name)
+    setattr(owner, name, value)

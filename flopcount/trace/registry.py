@@ -34,6 +34,7 @@ class Work(NamedTuple):
     recomputed: "Work | None" = None  # forward work that a backward kernel repeats besides
     collective: Collective | None = None
     precision: str | None = None
+    groups: int = 1
     credit: Credit | None = None
     supposed: tuple[str, str] | None = None  # what something is called, and what is assumed of it
 

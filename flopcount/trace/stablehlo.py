@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.core import ShapedArray
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
+from jax.lax import Precision
 
 _Params = dict[str, Any]
 
@@ -57,9 +58,10 @@ def as_primitive(op: Any) -> tuple[str, _Params]:
         case "compare":
             return str(attributes["comparison_direction"])[-3:-1].lower(), {}
         case "dot_general":
-            return name, _dot(stablehlo.DotDimensionNumbers(attributes["dot_dimension_numbers"]))
+            numbers = stablehlo.DotDimensionNumbers(attributes["dot_dimension_numbers"])
+            return name, _dot(numbers) | _precision(attributes)
         case "convolution":
-            return "conv_general_dilated", _convolution(attributes)
+            return "conv_general_dilated", _convolution(attributes) | _precision(attributes)
         case "reduce_window" | "select_and_scatter":
             window = {"window_dimensions": tuple(attributes["window_dimensions"])}
             return name.replace("reduce_window", "reduce_window_sum"), window
@@ -74,6 +76,11 @@ def as_primitive(op: Any) -> tuple[str, _Params]:
         case _ if name.startswith(("all_", "collective_", "reduce_scatter")):
             return op.name, {}  # which has no rule: the mesh isn't known here
     return _RENAMED.get(name, name), {}
+
+
+def _precision(attributes: Any) -> _Params:
+    config = str(attributes["precision_config"]) if "precision_config" in attributes else ""
+    return {"precision": tuple(each for each in Precision if f"{each.name}>" in config)}
 
 
 def _call(op: Any, callee: str) -> tuple[str, _Params]:

@@ -12,6 +12,7 @@ from flopcount.core.errors import InputError
 from flopcount.trace import compat
 from flopcount.trace.absent_gpu import as_if_on_a_gpu
 from flopcount.trace.arguments import weights_in
+from flopcount.trace.binding import bound, explaining_captured_modules
 from flopcount.trace.graph import Graph
 from flopcount.trace.known.frames import Frame
 from flopcount.trace.known.sources import Constant, Source
@@ -34,8 +35,9 @@ class Traced(NamedTuple):
 def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
     """Arrays are traced, and so are Python numbers outside modules, as ``jax.jit`` would.
 
-    If the function can't take those numbers as tracers, it gets them as they are.
+    If the function can't take those numbers as tracers, it gets them as they are, and NumPy's too.
     """
+    fn, args, _ = bound(fn, args)
     owners = ["self", *parameter_names(fn, len(args))]
     with_paths, tree = jax.tree.flatten_with_path((fn, *args))
     own = len(jax.tree.leaves(fn))  # if it is a module
@@ -46,13 +48,15 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
     ]
     arrays = [at for at, leaf in enumerate(leaves) if _is_array(leaf.array)]
     numbers = [at for at, leaf in enumerate(leaves) if _is_loose_number(leaf)]
+    shaped = [at for at in arrays if not isinstance(leaves[at].array, np.generic)]
     for at in arrays:
         _check_shape(leaves[at])
     with as_if_on_a_gpu(), within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)):
-        if numbers:
+        if numbers or len(shaped) < len(arrays):
             with suppress(Exception):  # a fault of any other kind comes again below
                 return _trace(fn, tree, leaves, sorted(arrays + numbers))
-        return _trace(fn, tree, leaves, arrays)
+        with explaining_captured_modules():
+            return _trace(fn, tree, leaves, shaped)
 
 
 def _trace(fn: Callable[..., Any], tree: Any, leaves: list[Leaf], traced: list[int]) -> Traced:

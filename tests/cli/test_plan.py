@@ -156,7 +156,7 @@ def test_a_bad_job_is_named_before_anything_is_reported(refusal, tmp_path):
     path = tmp_path / "jobs.csv"
     path.write_text("model,device,precision\nmlp,h100,fp8\nmlp,v100,bf16\n")
     assert refusal("plan", "--from", path).endswith(
-        "row 3: v100 has no rate for bf16; it has fp32, fp16"
+        "row 3: v100 has no rate for bf16; it has fp32, fp16, fp64"
     )
 
 

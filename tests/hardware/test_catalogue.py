@@ -55,7 +55,7 @@ def test_float32_runs_as_it_does_in_jax(name, peak, assumed):
 
 
 def test_a_missing_precision_lists_those_there_are():
-    with pytest.raises(InputError, match=r"v100 has no rate for bf16; it has fp32, fp16$"):
+    with pytest.raises(InputError, match=r"v100 has no rate for bf16; it has fp32, fp16, fp64$"):
         find_device("v100").peak_flops_per_s("bfloat16")
 
 

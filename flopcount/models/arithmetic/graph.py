@@ -1,6 +1,7 @@
 """One layer as a dataflow graph, for a single sample. Shapes and sizes only."""
 
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from math import prod
 from typing import assert_never
@@ -31,6 +32,7 @@ class Call:
     keeps: tuple[Tensor, ...] = ()  # what its backward pass reads
     params: int = 0
     gemm: Gemm | None = None
+    visible: Fraction = Fraction(1)  # of attention's scores, those that no mask hides
 
 
 @dataclass(frozen=True)
@@ -132,10 +134,13 @@ class _Builder:
             q, k = (self.add(Call("rotary", "elementwise", (t,), _like(t))) for t in (q, k))
         scores, weights = (Tensor((heads, length, length), is_scores=True) for _ in range(2))
         gemm = Gemm(heads, length, dim, length)
-        self.add(Call("attention_scores", "attention", (q, k), scores, (q, k), gemm=gemm))
+        visible = Fraction(length + 1, 2 * length) if node.causal else Fraction(1)
+        self.add(Call("attention_scores", "attention", (q, k), scores, (q, k), 0, gemm, visible))
         self.add(Call("softmax", "reduction", (scores,), weights, (weights,)))
         both, gemm = (weights, v), Gemm(heads, length, length, dim)
-        return self.add(Call("attention_values", "attention", both, _like(q), both, gemm=gemm))
+        return self.add(
+            Call("attention_values", "attention", both, _like(q), both, 0, gemm, visible)
+        )
 
     def weighted(self, name: str, x: Tensor, shape: Shape, gemm: Gemm) -> Tensor:
         kind: Kind = "matmul" if name == "dense" else "conv"

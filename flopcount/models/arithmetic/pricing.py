@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from flopcount.core.cost import Gemm, Op
+from flopcount.core.cost import Credit, Gemm, Op
 from flopcount.core.precisions import Precision
 from flopcount.models.arithmetic.graph import Call, Tensor
 
@@ -101,7 +101,10 @@ class Pricer:
             traffic += weights * self.precision.activation_bytes
             dtype = self.precision.matmul_dtype
         flops = 2 * prod(gemm)
-        return Op(call.name, call.kind, dtype, flops, flops, 0, traffic, traffic, gemm=gemm)
+        op = Op(call.name, call.kind, dtype, flops, flops, 0, traffic, traffic, gemm=gemm)
+        return (
+            op._replace(credit=Credit(flops, int(flops * call.visible))) if call.visible < 1 else op
+        )
 
     def _widening(self, call: Call, alone: int) -> int:
         """What working in float32 adds, if the casts to and from it are kernels of their own."""

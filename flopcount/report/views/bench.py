@@ -7,6 +7,7 @@ from flopcount.benchmark.result import BenchResult, ScopeTime
 from flopcount.core import units
 from flopcount.core.device_counts import mesh_in_words
 from flopcount.report.document import Cell, Document, Table, cell
+from flopcount.report.views._utilisation import mfu_cells
 
 _MOST_LAYERS = 40
 _SETTINGS = ("mode", "precision", "optimizer", "remat", "frozen", "image_size", "seq_len", "mesh")
@@ -66,7 +67,7 @@ def _rates(row: BenchResult) -> list[Cell]:
         cell("bytes/s limit", row.peak_bytes_per_s, units.bytes_per_s),
         cell("bound by", row.bound),
         cell("share of roofline", row.roofline_fraction, units.percent),
-        cell("MFU", row.mfu, units.percent),
+        *mfu_cells(row.mfu, row.mfu_causal),
     ]
 
 

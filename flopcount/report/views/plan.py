@@ -10,6 +10,7 @@ from flopcount.compilers.result import CompiledCollective
 from flopcount.core import units
 from flopcount.planning.result import PlanResult
 from flopcount.report.document import Cell, Document, Table, cell
+from flopcount.report.views._utilisation import mfu_cells
 
 _PREDICTED = "Every figure is predicted, not measured. The range is meant to hold 4 runs in 5."
 _BOUNDS = {
@@ -173,7 +174,7 @@ def _step(row: PlanResult) -> list[Cell]:
         cell("80% range", _step_range(row), units.duration_range),
         cell("measured", row.measured_step_s, units.duration),
         cell("error", row.error, _signed),
-        cell("MFU", row.mfu, units.percent),
+        *mfu_cells(row.mfu, row.mfu_causal),
         cell("exposed communication", _exposed_s(row), units.duration),
         cell("bound by", _BOUNDS[row.bound]),
         cell("published runs", row.rank and row.published_runs, units.whole),
@@ -196,7 +197,7 @@ def _in_full(row: PlanResult) -> list[Table]:
         cell("step", _workload(row)),
         cell("layout", _layout(row)),
         cell("network", row.network_bytes_per_s, lambda n: f"{units.bytes_per_s(n)} a device"),
-        cell("MFU", row.mfu, units.percent),
+        *mfu_cells(row.mfu, row.mfu_causal),
         cell("exposed communication", _exposed_s(row), units.duration),
         cell("bound by", _BOUNDS[row.bound]),
         cell("measured step", row.measured_step_s, units.duration),

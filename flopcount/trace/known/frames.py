@@ -48,7 +48,7 @@ class Frame:
             elif _is_label(eqn):
                 atom = eqn.invars[which]
             else:
-                found = Result(frame, eqn, which)
+                found = Computed(frame, eqn, which)
                 break
             if type(atom) is Literal:
                 found = Constant(atom.aval, atom.val)
@@ -128,7 +128,7 @@ def _is_label(eqn: compat.Equation) -> bool:
     )
 
 
-class Result(Source):
+class Computed(Source):
     """What an equation makes."""
 
     def __init__(self, frame: Frame, eqn: compat.Equation, which: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from flopcount.trace import compat
-from flopcount.trace.known.frames import Frame, Result
+from flopcount.trace.known.frames import Computed, Frame
 from flopcount.trace.known.runs import Array, Index, Runs, UnknownError, check_size
 from flopcount.trace.known.sources import At, Part, Reader, Source, Unique
 
@@ -44,7 +44,7 @@ class _Carried(Unique):
     def step(self, reader: Reader) -> Array | None:
         """What each trip adds to it, if that is an integer and always the same."""
         made = self.following
-        if not isinstance(made, Result) or made.name not in ("add", "sub"):
+        if not isinstance(made, Computed) or made.name not in ("add", "sub"):
             return None
         left, right = made.operands
         amount = right if left is self else left if right is self and made.name == "add" else None
@@ -126,7 +126,7 @@ class WhileLoop:
 
     def _counted(self, goes_on: Source, reader: Reader) -> Array | None:
         """In closed form, if it steps an integer to a bound."""
-        if not isinstance(goes_on, Result) or goes_on.name not in _MIRRORED:
+        if not isinstance(goes_on, Computed) or goes_on.name not in _MIRRORED:
             return None
         left, right = goes_on.operands
         outside = reader.on_trip(self._trip, None)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import jax.numpy as jnp
 import numpy as np
 
-from flopcount.trace.known.frames import Result
+from flopcount.trace.known.frames import Computed
 from flopcount.trace.known.runs import Array, Runs, UnknownError
 from flopcount.trace.known.sources import At, Reader, Source
 
@@ -26,7 +26,7 @@ class _MaskReader(Reader):
         try:
             return source.element(at, self)
         except UnknownError:
-            if not (isinstance(source, Result) and source.name == "select_n"):
+            if not (isinstance(source, Computed) and source.name == "select_n"):
                 return np.float32(1)
             cases = (self.read(case, at) for case in source.operands[1:])
             return np.max(np.broadcast_arrays(*cases), axis=0)

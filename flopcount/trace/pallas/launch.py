@@ -9,10 +9,12 @@ from flopcount.core.cost import Credit, Op
 from flopcount.trace.arrays import dtype_name
 from flopcount.trace.control import times
 from flopcount.trace.graph import Node, Often
-from flopcount.trace.pallas.scores import Attention
+from flopcount.trace.pallas.scores import AttentionShares
 
 
-def launch(node: Node, inside: Iterable[Op], moved: int, attention: Attention | None) -> list[Op]:
+def launch(
+    node: Node, inside: Iterable[Op], moved: int, attention: AttentionShares | None
+) -> list[Op]:
     """Its traffic goes with its products, since the one is hidden behind the other."""
     ops = _added_up(inside, node.copies)
     if attention:
@@ -52,7 +54,7 @@ def _added_up(inside: Iterable[Op], copies: int) -> list[Op]:
     ]
 
 
-def _as_attention(op: Op, attention: Attention) -> Op:
+def _as_attention(op: Op, attention: AttentionShares) -> Op:
     """The softmax is part of it too, and is timed with it."""
     if op.kind != "attention":
         return op if op.matmul_flops else op._replace(kind="attention")

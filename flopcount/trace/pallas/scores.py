@@ -13,7 +13,7 @@ from typing import NamedTuple
 from flopcount.core.cost import Gemm
 from flopcount.trace.arrays import elements
 from flopcount.trace.graph import Body, Node, Often
-from flopcount.trace.known.frames import Frame, Result
+from flopcount.trace.known.frames import Computed, Frame
 from flopcount.trace.known.sources import Source
 from flopcount.trace.pallas.operands import Operand, Statement, Window, filled_from, graphs_in
 from flopcount.trace.references import (
@@ -25,7 +25,7 @@ from flopcount.trace.references import (
 )
 
 
-class Attention(NamedTuple):
+class AttentionShares(NamedTuple):
     """Of the products that aren't formed a second time, over what the kernel runs of them."""
 
     every: Often
@@ -40,7 +40,7 @@ class _Sequences(NamedTuple):
     width: int
 
 
-def attention_in(body: Body, statements: Sequence[Statement]) -> Attention | None:
+def attention_in(body: Body, statements: Sequence[Statement]) -> AttentionShares | None:
     filled = filled_from(statements)
     # Tiles that do the same job on the same arrays cover the scores once between them.
     scores: dict[object, Often] = defaultdict(int)
@@ -69,7 +69,7 @@ def attention_in(body: Body, statements: Sequence[Statement]) -> Attention | Non
         run += flops
         every += flops * unpadded * all_scores
         visible += flops * unpadded * share
-    return Attention(every / run, min(visible, every) / run, gemm) if run else None
+    return AttentionShares(every / run, min(visible, every) / run, gemm) if run else None
 
 
 def _depth(product: Node) -> int:
@@ -94,7 +94,7 @@ def _sides(
 def _loaded_from(frame: Frame, operand: Reference) -> Window:
     """Back through whatever casts, scales or turns it."""
     tile: Source | None = frame.source(operand.atom)
-    while isinstance(tile, Result):
+    while isinstance(tile, Computed):
         if loads := references_in(tile.eqn):
             return tile.frame, loads[0]
         size = elements(tile.aval)
@@ -126,7 +126,7 @@ def _sequences(frame: Frame, window: Reference, depth: int) -> _Sequences | None
 def _any_looked_up(pending: list[Source]) -> bool:
     seen = set()
     while pending:
-        if isinstance(source := pending.pop(), Result) and source not in seen:
+        if isinstance(source := pending.pop(), Computed) and source not in seen:
             if references_in(source.eqn):
                 return True
             seen.add(source)

@@ -1,19 +1,50 @@
 """Dense, ragged and scaled matrix products: 2 FLOPs a multiply-accumulate, 8 if complex."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
+from jax import lax
+
 from flopcount.core.cost import Gemm
+from flopcount.core.precisions import HIGH, HIGHEST, OPERAND_BYTES, precision_of
 from flopcount.trace.arrays import Aval, elements, is_complex, nbytes, widest_dtype
 from flopcount.trace.registry import Operation, Work, counts
 
+_LEVELS = {lax.Precision.HIGH: HIGH, lax.Precision.HIGHEST: HIGHEST}
 
-def contraction(gemm: Gemm, lhs: Aval, rhs: Aval, besides: int = 0) -> Work:
+
+def contraction(gemm: Gemm, lhs: Aval, rhs: Aval, besides: int = 0, precision: Any = None) -> Work:
     """The work of ``gemm`` on these operands, and ``besides`` FLOPs of other arithmetic."""
     gemm = Gemm(*map(int, gemm))
     flops = math.prod(gemm) * (8 if is_complex(lhs) or is_complex(rhs) else 2)
-    return Work(flops + besides, flops, gemm=gemm, dtype=widest_dtype(lhs, rhs))
+    dtype = widest_dtype(lhs, rhs)
+    asked = None if precision is None else _precision_asked(precision, precision_of(dtype))
+    return Work(flops + besides, flops, gemm=gemm, dtype=dtype, precision=asked)
+
+
+@cache
+def _precision_asked(given: Any, own: str) -> str | None:
+    """What JAX's ``precision`` comes to, if that is other than the operands' ``own``."""
+    if isinstance(given, lax.DotAlgorithm):
+        narrow = precision_of(np.dtype(given.lhs_precision_type).name)
+        asked = f"{narrow}x{count}" if (count := given.num_primitive_operations) > 1 else narrow
+    elif isinstance(given, lax.DotAlgorithmPreset):  # named as in BF16_BF16_F32_X3
+        operand, passes = (
+            given.name.removeprefix("ANY_").partition("_")[0],
+            given.name.partition("_X")[2],
+        )
+        narrow = re.sub(r"^F", "fp", operand).lower()
+        asked = f"{narrow}x{passes}" if passes else narrow
+    else:
+        levels = [each for each in _LEVELS if each in (given if type(given) is tuple else [given])]
+        return _LEVELS[levels[-1]] if levels and own == "fp32" else None
+    if asked == "fp32":
+        return HIGHEST
+    return asked if asked in OPERAND_BYTES and asked != own else None
 
 
 def dot_gemm(
@@ -36,7 +67,9 @@ def _other_axes(shape: Sequence[int], taken: Sequence[int]) -> int:
 def _dot(op: Operation) -> Work:
     lhs, rhs = op.inputs
     numbers = op.params["dimension_numbers"]
-    work = contraction(dot_gemm(lhs.shape, rhs.shape, numbers), lhs, rhs)
+    work = contraction(
+        dot_gemm(lhs.shape, rhs.shape, numbers), lhs, rhs, precision=op.params.get("precision")
+    )
     if not numbers[1][0]:
         return work
     # An operand is copied first, unless its batch axes already lead.
@@ -48,12 +81,13 @@ def _dot(op: Operation) -> Work:
 @counts("ragged_dot_general", "matmul")
 def _ragged_dot(op: Operation) -> Work:
     """Each element of lhs meets one group, so the number of groups drops out."""
-    lhs, rhs, _ = op.inputs
+    lhs, rhs, sizes = op.inputs
     numbers = op.params["ragged_dot_dimension_numbers"]
     gemm = dot_gemm(
         lhs.shape, rhs.shape, numbers.dot_dimension_numbers, numbers.rhs_group_dimensions
     )
-    return contraction(gemm, lhs, rhs)
+    work = contraction(gemm, lhs, rhs, precision=op.params.get("precision"))
+    return work._replace(groups=sizes.shape[-1])
 
 
 @counts("scaled_dot", "matmul")

@@ -120,4 +120,5 @@ def _convolution(op: Operation) -> Work:
     )
     # A filter's gradient has channels where a kernel expects the batch, so both maps are copied.
     copies = nbytes(lhs) + nbytes(rhs) if lhs_spec[0] > lhs_spec[1] else 0
-    return contraction(gemm, lhs, rhs)._replace(scratch_bytes=copies)
+    work = contraction(gemm, lhs, rhs, precision=op.params.get("precision"))
+    return work._replace(scratch_bytes=copies)

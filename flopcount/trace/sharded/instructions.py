@@ -138,7 +138,9 @@ def _scaled(work: Work, part: int, whole: int) -> Work:
     amounts = (work.flops, work.matmul_flops, work.transcendentals)
     flops, matmul_flops, transcendentals = (amount * part // whole for amount in amounts)
     return Work(flops, matmul_flops, transcendentals, gemm=work.gemm, recomputed=again)._replace(
-        precision=work.precision, credit=_scaled_credit(work.credit, part, whole)
+        precision=work.precision,
+        groups=work.groups,
+        credit=_scaled_credit(work.credit, part, whole),
     )
 
 

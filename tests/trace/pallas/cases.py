@@ -186,7 +186,7 @@ def mixed(module):
 
 def collective_matmul(module):
     def fn(*args):
-        config = module.TuningConfig(128, 128, 64, 2)
+        config = module.TuningConfig(128, 64, 64, 2)
         # It insists on a mesh of all the devices that there are.
         with mock.patch.multiple(jax, device_count=lambda: 4, local_device_count=lambda: 4):
             return module.all_gather_lhs_matmul(*args, "x", config=config)
