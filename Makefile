@@ -15,7 +15,7 @@ NEWEST ?= .venv-newest
 test-newest-jax: $(NEWEST)/bin/python
 	$< -m pip install --quiet --disable-pip-version-check --no-compile --upgrade \
 		jax jaxlib flax equinox optax pytest -e .
-	$< -m pytest tests/trace
+	$< -m pytest tests/trace tests/api/test_mfu.py tests/api/test_precision.py tests/timing/test_suspicions.py
 
 $(NEWEST)/bin/python:
 	if python3.12 -c "import ensurepip" 2>/dev/null; then python3.12 -m venv $(NEWEST); else \

@@ -80,16 +80,14 @@ def estimate(cost: Cost, device: str) -> Estimate:
     precisions = check_precisions(step, each)
     time = predict(step, each)
     step_s, memory = float(time.total.item()), cost.peak_memory_bytes
-    case = Case("function", "jax", each, cost.devices, uncovered=uncovered(step, each))
+    at_peak = cost._by_precision.shares(cost.devices, each.peak_flops_per_s)  # in seconds
+    case = Case("function", "jax", each, cost.devices, (), uncovered(step, each), at_peak.hfu)
     low, high, doubts = step_range(step_s, case, published_fit())
     assumptions = (*precisions, *doubts, *_left_out(cost), *of_function(cost, chip))
     assumptions += tuple(_of_links(step, each))
     if short := each.allocator_warning(memory):
         assumptions += (f"On {chip.name} it {short}.",)
         warnings.warn(assumptions[-1], FlopcountWarning, stacklevel=2)
-    shares = (
-        cost._by_precision.shares(step_s * cost.devices, each.peak_flops_per_s) if step_s else None
-    )
     return Estimate(
         chip.name,
         step_s,
@@ -99,9 +97,9 @@ def estimate(cost: Cost, device: str) -> Estimate:
         memory <= each.usable_bytes,
         assumptions,
         cost.devices,
-        shares.mfu if shares else 0.0,
+        at_peak.mfu and at_peak.mfu / step_s,
         {part: float(seconds.item()) for part, seconds in time._asdict().items()},
-        shares.mfu_causal if shares else 0.0,
+        at_peak.mfu_causal and at_peak.mfu_causal / step_s,
     )
 
 

@@ -89,6 +89,12 @@ def op_seconds(table: OpTable, speeds: Speeds) -> OpSeconds:
     return OpSeconds(compute * table.repeat, (busy - compute) * table.repeat, launches)
 
 
+def seconds_at(table: OpTable, rates: Mapping[str, float]) -> Array:
+    """Of each operation's products, if they were all its work and ran at those rates."""
+    rate = _pick(table.precision, [rates.get(name, np.inf) for name in OPERAND_BYTES])
+    return np.asarray(table.matmul_flops * table.repeat / rate)
+
+
 def _arithmetic_s(table: OpTable, moved: Array, speeds: Speeds) -> Array:
     peak = _pick(table.precision, [speeds.flops_per_s.get(name, np.nan) for name in OPERAND_BYTES])
     efficiency = _by_class(

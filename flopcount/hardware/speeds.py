@@ -52,9 +52,13 @@ def _is_double(op: Op, device: Device) -> bool:
     return bool(op.flops) and op.arithmetic == "fp64" and device.supports("fp64")
 
 
+@lru_cache(maxsize=256)
+def peaks_of(device: Device) -> Mapping[str, float]:
+    return {name: device.peak_flops_per_s(name) for name in OPERAND_BYTES if device.supports(name)}
+
+
 def limits_of(device: Device) -> Limits:
-    share = _sustained_share(device)
-    peaks = {name: device.peak_flops_per_s(name) for name in OPERAND_BYTES if device.supports(name)}
+    share, peaks = _sustained_share(device), peaks_of(device)
     vector = device.peaks.get("fp32", _half_precision_peak(device) * _VECTOR_SHARE_IF_UNKNOWN)
     # Half as many numbers fill a vector, even where a matrix unit takes float64 at full speed.
     double_slowdown = max(vector / peaks.get("fp64", vector), 2)

@@ -9,8 +9,8 @@ from flopcount.core.step import Amount, Step
 from flopcount.hardware.communication import Traffic, Traffics, traffics_of
 from flopcount.hardware.constants import Constants, Fit, published_fit, tags_of
 from flopcount.hardware.device import Device
-from flopcount.hardware.op_time import Speeds, Value, op_seconds
-from flopcount.hardware.speeds import check_precisions, performance
+from flopcount.hardware.op_time import Speeds, Value, op_seconds, seconds_at
+from flopcount.hardware.speeds import check_precisions, peaks_of, performance
 
 SLOWEST_LINK_BYTES_PER_S = 15.75e9  # PCIe 3, for a device whose data sheet gives none
 DEVICES_ON_A_BOARD = 8
@@ -67,6 +67,10 @@ def predict(
     distinct, which = np.unique(step.samples + 1j * step.tensor_share, return_inverse=True)
     table = step.ops.table(distinct.real, distinct.imag)
     busy = busy_seconds(table, step.ops.phases, speeds, constants).sum(axis=-1)
+    # Efficiencies are fitted factors, of which nothing else keeps the product under 1.
+    at_peak, updates = seconds_at(table, peaks_of(device)), step.ops.phases == "other"
+    least = np.array([at_peak @ ~updates, at_peak @ updates])
+    busy[:, 0] += np.maximum(least - busy.sum(axis=1), 0)
     return step_time(busy[..., which.ravel()], PlacedStep.on(device, step), speeds, constants)
 
 

@@ -41,6 +41,7 @@ class Case(NamedTuple):
     devices: int = 1
     untested: tuple[str, ...] = ()  # its features that no published run has
     uncovered: tuple[Uncovered, ...] = ()
+    at_peak_s: float = 0.0  # what its products take at the data sheet's rates
 
     @property
     def group(self) -> str:
@@ -54,7 +55,8 @@ def step_range(step_s: float, case: Case, fit: Fit) -> Range:
     factor = exp(hypot(*(each.spread for each in widenings)))
     notes = [f"The range is wider where {each.reason}." for each in widenings if each.reason]
     slowest_s = step_s * factor + sum(each.extra_s for each in case.uncovered)
-    return Range(step_s / factor, slowest_s, [*notes, *(each.note for each in case.uncovered)])
+    fastest_s = min(max(step_s / factor, case.at_peak_s), step_s)
+    return Range(fastest_s, slowest_s, [*notes, *(each.note for each in case.uncovered)])
 
 
 def of_job(step_s: float, case: Case) -> Iterator[Widening]:

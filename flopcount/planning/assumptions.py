@@ -34,8 +34,11 @@ def case_of(plan: Plan) -> Case:
         "several hosts of RTX-class GPUs": plan.network_bytes_per_s and "rtx" in job.tags,
     }
     untested = tuple(feature for feature, present in features.items() if present)
-    gaps = uncovered(job.whole.step, job.device) if job.target.as_written else ()
-    return Case(job.target.domain, job.scenario.stack, job.device, plan.devices, untested, gaps)
+    case = Case(job.target.domain, job.scenario.stack, job.device, plan.devices, untested)
+    if not job.target.as_written:  # whose kernels may skip every score that is masked
+        return case._replace(at_peak_s=plan.seconds_at_peak.mfu_causal)
+    gaps = uncovered(job.whole.step, job.device)
+    return case._replace(uncovered=gaps, at_peak_s=plan.seconds_at_peak.hfu)
 
 
 def _of_model(plan: Plan, target: ModelTarget) -> Iterator[str]:

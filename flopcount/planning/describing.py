@@ -6,7 +6,6 @@ from typing import cast
 
 from flopcount.core import units
 from flopcount.core.cost import Cost
-from flopcount.core.flop_shares import Shares
 from flopcount.core.result import note
 from flopcount.hardware.uncertainty import step_range
 from flopcount.planning.assumptions import assumptions, case_of
@@ -25,8 +24,7 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
     time = {cast(Bound, part): float(seconds) for part, seconds in plan.time._asdict().items()}
     held = plan.memory._asdict()
     held["workspace"] += held.pop("copies")
-    flops = job.model_flops(plan.batch)
-    shares = _shares(plan)
+    flops, at_peak = job.model_flops(plan.batch), plan.seconds_at_peak
     result = PlanResult(
         name=scenario.name or job.target.name,
         device=device.name,
@@ -34,8 +32,8 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
         step_s=plan.step_s,
         step_s_low=low,
         step_s_high=high,
-        mfu=shares and shares.mfu,
-        mfu_causal=shares and shares.mfu_causal,
+        mfu=at_peak.mfu / plan.step_s if plan.step_s else None,
+        mfu_causal=at_peak.mfu_causal / plan.step_s if plan.step_s else None,
         memory_bytes=sum(held.values()),
         fits=plan.fits,
         total_s=plan.total_s,
@@ -75,16 +73,6 @@ def described(plan: Plan, advise: bool = True) -> PlanResult:
         result.meets, result.frontier = plan.meets, plan.frontier
     note(result, [*doubts, *assumptions(plan)], _warnings(plan, result) if advise else [])
     return result
-
-
-def _shares(plan: Plan) -> Shares | None:
-    job = plan.job
-    device_s = plan.step_s * plan.devices * int(job.whole.step.samples) / plan.batch
-    return (
-        job.whole.cost._by_precision.shares(device_s, job.chip.peak_flops_per_s)
-        if device_s
-        else None
-    )
 
 
 def as_alternative(plan: Plan) -> Alternative:

@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from flopcount.core.cost import Memory
+from flopcount.core.flop_shares import Shares
 from flopcount.core.step import Step
 from flopcount.hardware.step_time import StepTime, network_in_use, predict
 from flopcount.models.layouts import Layouts
@@ -52,6 +53,13 @@ class Plan:
     @cached_property
     def step_s(self) -> float:
         return float(sum(self.time))
+
+    @cached_property
+    def seconds_at_peak(self) -> Shares:
+        """Over ``step_s``, these are its utilisations."""
+        whole = self.job.whole
+        devices_to_each = self.devices * int(whole.step.samples) / self.batch
+        return whole.cost._by_precision.shares(devices_to_each, self.job.chip.peak_flops_per_s)
 
     @cached_property
     def steps(self) -> int | None:

@@ -183,7 +183,7 @@ def _able_to_trace_cudnn() -> AbstractContextManager[None]:
     """For code that finds its weights' shapes by tracing the model."""
     if "jax" not in sys.modules:  # the code may have JAX's environment still to set
         return nullcontext()
-    from flopcount.trace.absent_gpu import as_if_with_cudnn
+    from flopcount.trace.absent_devices import as_if_with_cudnn
 
     return as_if_with_cudnn()
 

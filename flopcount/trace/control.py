@@ -13,14 +13,14 @@ from flopcount.trace import compat
 from flopcount.trace.arrays import elements
 from flopcount.trace.calls import CALLS, called
 from flopcount.trace.dead_code import live_carry, used_outputs
-from flopcount.trace.graph import Body, Node, Often, Value, whole_if_it_is
+from flopcount.trace.graph import Body, Node, Often, whole_if_it_is
 from flopcount.trace.known.frames import Frame
 from flopcount.trace.known.loops import WhileLoop, scan_body
 from flopcount.trace.known.runs import Array, Runs, UnknownError
-from flopcount.trace.known.shards import shard_body
+from flopcount.trace.known.shards import manual_sizes
 from flopcount.trace.known.sources import BoundsReader, Reader
 from flopcount.trace.references import COPIES, PRODUCTS
-from flopcount.trace.replication import axes_in
+from flopcount.trace.replication import as_shard
 
 if TYPE_CHECKING:
     from flopcount.trace.walker import Context, Walker
@@ -212,16 +212,13 @@ def price_of(ops: Sequence[Op]) -> tuple[int, ...]:
 def _shard_map(walker: "Walker", node: Node, frame: Frame, context: "Context") -> Body:
     """The body sees one shard, and every device runs it."""
     sizes, specs = node.eqn.params["mesh"].shape, node.eqn.params["in_specs"]
-    manual = {axis: size for axis, size in sizes.items() if axis in compat.manual_axes(node.eqn)}
+    manual = manual_sizes(node.eqn)
     inside = context._replace(
         axis_sizes=(*context.axis_sizes, *sizes.items()), manual=(*context.manual, *manual.items())
     )
-    shards = [Value(0, weight=value.weight) for value in node.inputs]
-    for shard, value, spec in zip(shards, node.inputs, specs, strict=True):
-        shard.varies = value.varies | axes_in(spec)
+    avals = (var.aval for var in compat.variables(compat.callee(node.eqn))[1])
+    shards = list(map(as_shard, node.inputs, specs, avals))
     operands, devices = frame.operands(node.eqn), math.prod(manual.values())
     facts = frame.runs, specs, *(each.fact() for each in operands)
-    body = walker.walk(
-        shard_body(node.eqn, operands, manual, frame.runs), shards, inside, known=facts
-    )
+    body = walker.walk(frame.mapped_by(node.eqn)[1], shards, inside, known=facts)
     return in_place_of(node, body._replace(ops=times(body.ops, devices), runs=(devices,)), devices)

@@ -31,11 +31,21 @@ class Weight(NamedTuple):
     peers: int  # arrays in the argument that it came in, of which a model has more than a batch
 
 
+class Duplicates(NamedTuple):
+    """A shard_map's result that is laid out along axes on which all its shards are the same.
+
+    Without ``check_vma``, that is how JAX passes all that a backward pass needs.
+    """
+
+    layout: Hashable
+    axes: frozenset[Any]
+
+
 class Value:
     """An array in memory. Views of it, such as reshapes, are the same Value."""
 
     __slots__ = (
-        "fenced", "nbytes", "on_host", "producer", "returned", "shape", "users",
+        "duplicates", "fenced", "nbytes", "on_host", "producer", "returned", "shape", "users",
         "varies", "weight",
     )  # fmt: skip
 
@@ -56,6 +66,7 @@ class Value:
         self.returned = False
         self.fenced = False  # by a barrier, across which nothing is fused
         self.varies = _NO_AXES  # those of a shard_map along which it differs
+        self.duplicates: Duplicates | None = None
 
     @property
     def held_bytes(self) -> int:

@@ -52,7 +52,7 @@ def _own_ops(node: Node) -> list[Op]:
         return [op]
     amounts = (again.matmul_flops, again.flops, again.transcendentals)
     inside = Op(*op[:3], *amounts, fused=True, gemm=again.gemm, scope=op.scope, phase="recompute")
-    return [op, inside._replace(copies=node.copies)]
+    return [op, inside._replace(credit=again.credit, copies=node.copies)]
 
 
 def _dtype(node: Node, of_input: bool) -> str:

@@ -10,7 +10,7 @@ from jax.tree_util import GetAttrKey
 
 from flopcount.core.errors import InputError
 from flopcount.trace import compat
-from flopcount.trace.absent_gpu import as_if_on_a_gpu
+from flopcount.trace.absent_devices import as_if_on_an_accelerator
 from flopcount.trace.arguments import weights_in
 from flopcount.trace.binding import bound, explaining_captured_modules
 from flopcount.trace.graph import Graph
@@ -51,7 +51,10 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
     shaped = [at for at in arrays if not isinstance(leaves[at].array, np.generic)]
     for at in arrays:
         _check_shape(leaves[at])
-    with as_if_on_a_gpu(), within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)):
+    with (
+        as_if_on_an_accelerator(),
+        within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)),
+    ):
         if numbers or len(shaped) < len(arrays):
             with suppress(Exception):  # a fault of any other kind comes again below
                 return _trace(fn, tree, leaves, sorted(arrays + numbers))

@@ -58,18 +58,21 @@ class Walker:
             return self.price(self.flatten(frame, context), context, nested=True, wanted=wanted)
         known = known or (frame.runs, *(source.fact() for source in frame.given))
         carried = range(len(args))[carry]
-        facts = [(arg.weight, arg.varies) for arg in args]
+        facts = [
+            (arg.weight, None if at in carried else arg.duplicates, arg.varies)
+            for at, arg in enumerate(args)
+        ]
         while True:  # until the carry varies along no more axes than it was taken to
             key = (frame.jaxpr, tuple(facts), known, context, carried, wanted)
             if key not in self.walked:
                 graph = self.flatten(frame, context)
                 for value, fact in zip(graph.inputs, facts, strict=False):
-                    value.weight, value.varies = fact
+                    value.weight, value.duplicates, value.varies = fact
                 graph.carry(graph.inputs[carry])
                 self.walked[key] = self.price(graph, context, nested=True, wanted=wanted)
             body = self.walked[key]
             for at, (before, after) in zip(carried, body.graphs[0].carried, strict=True):
-                facts[at] = (facts[at][0], before.varies | after.varies)
+                facts[at] = (*facts[at][:2], before.varies | after.varies)
             if tuple(facts) == key[1]:
                 return body
 
@@ -89,6 +92,8 @@ class Walker:
             self._count(node, graph, context, axis_sizes)
             if manual:
                 replication.follow_variation(node, manual)
+            if node.body:
+                replication.follow_duplicates(node)
             if has_weights:
                 layers.follow_weights(node)
         credit_attention(graph, context.backward, context.in_kernel)

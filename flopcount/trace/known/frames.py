@@ -12,6 +12,7 @@ from flopcount.trace.arrays import is_reference
 from flopcount.trace.calls import CALLS, called
 from flopcount.trace.known.elements import Asked, rule_for_elements
 from flopcount.trace.known.runs import Array, Runs, UnknownError
+from flopcount.trace.known.shards import Devices
 from flopcount.trace.known.sources import DEEPEST, At, Constant, Reader, Source
 from flopcount.trace.registry import BUILT_IN, Fusion
 
@@ -30,6 +31,7 @@ class Frame:
         self.jaxpr, self.given, self.runs = jaxpr, given, runs
         self._sources: dict[Any, Source] = {}
         self._calls: dict[int, tuple[compat.Equation, Frame]] = {}
+        self._shard_maps: dict[int, tuple[Devices, Frame]] = {}
 
     def source(self, atom: Any) -> Source:
         """Through calls and mere labels, to where the array is really made."""
@@ -48,7 +50,8 @@ class Frame:
             elif _is_label(eqn):
                 atom = eqn.invars[which]
             else:
-                found = Computed(frame, eqn, which)
+                kind = _Assembled if eqn.primitive.name == "shard_map" else Computed
+                found = kind(frame, eqn, which)
                 break
             if type(atom) is Literal:
                 found = Constant(atom.aval, atom.val)
@@ -75,6 +78,14 @@ class Frame:
             body, atoms = called(eqn, list(eqn.invars))
             self._calls[id(eqn)] = eqn, Frame(body, _Operands(self, atoms), self.runs)
         return self._calls[id(eqn)][1]
+
+    def mapped_by(self, eqn: compat.Equation) -> tuple[Devices, "Frame"]:
+        """The body of a shard_map, and the devices that run it."""
+        if id(eqn) not in self._shard_maps:
+            devices = Devices(eqn, self.runs)
+            body = Frame(eqn.params["jaxpr"], devices.shards(self.operands(eqn)), devices.runs)
+            self._shard_maps[id(eqn)] = devices, body
+        return self._shard_maps[id(eqn)]
 
     def _input(self, var: Any) -> Source:
         if (at := self._places[var]) < 0:
@@ -165,3 +176,15 @@ class Computed(Source):
             raise UnknownError
         asked = Asked(self.eqn, self.which, self.operands, at, reader, self.frame.runs)
         return np.asarray(self._rule(asked)).astype(self.aval.dtype, copy=False)
+
+
+class _Assembled(Computed):
+    """What a shard_map makes. JAX hoists masks out of a loop in one, and passes them to another."""
+
+    def _find_fact(self, depth: int) -> Hashable:
+        inner = self.frame.mapped_by(self.eqn)[1].result(self.which).fact(depth + 1)
+        return None if inner is None else hash((id(self.eqn), self.which, inner))
+
+    def element(self, at: At, reader: Reader) -> Array:
+        devices, body = self.frame.mapped_by(self.eqn)
+        return devices.read_result(self.which, body.result(self.which), at, reader)

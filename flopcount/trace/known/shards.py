@@ -1,12 +1,11 @@
-"""What each device of a shard_map is given."""
+"""What each device of a shard_map is given, and which of them makes each part of a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from flopcount.trace import compat
 from flopcount.trace.arrays import Aval
-from flopcount.trace.known.frames import Frame
-from flopcount.trace.known.runs import Index, Runs
+from flopcount.trace.known.runs import Array, Index, Runs
 from flopcount.trace.known.sources import At, Part, Reader, Source
 from flopcount.trace.replication import axes_along
 
@@ -26,22 +25,33 @@ class _Shard(Part):
         return moved
 
 
-def shard_body(
-    eqn: compat.Equation, operands: Sequence[Source], manual: Mapping[Any, int], runs: Runs
-) -> Frame:
+class Devices:
     """A device's own number stays unknown, so that a branch on it is priced for the busiest."""
-    indices = {}
-    for axis, size in manual.items():
-        runs = runs.repeated(size, over_devices=True)
-        indices[axis] = runs.indices[-1]
-    jaxpr = eqn.params["jaxpr"]
-    shards = [
-        _Shard(var.aval, whole, [[indices[a] for a in axes if a in indices] for axes in along])
-        for var, whole, along in zip(
-            compat.variables(jaxpr)[1],
-            operands,
-            map(axes_along, eqn.params["in_specs"]),
-            strict=True,
-        )
-    ]
-    return Frame(jaxpr, shards, runs)
+
+    def __init__(self, eqn: compat.Equation, around: Runs) -> None:
+        self._params, self.runs, self._indices = eqn.params, around, {}
+        for axis, size in manual_sizes(eqn).items():
+            self.runs = self.runs.repeated(size, over_devices=True)
+            self._indices[axis] = self.runs.indices[-1]
+
+    def shards(self, operands: Sequence[Source]) -> list[Source]:
+        given = compat.variables(self._params["jaxpr"])[1]
+        along = map(self._along, self._params["in_specs"])
+        return list(map(_Shard, (var.aval for var in given), operands, along))
+
+    def read_result(self, which: int, shard: Source, at: At, reader: Reader) -> Array:
+        """From the device that holds each element, or the first of those that do."""
+        within, holder = list(at), dict.fromkeys(self._indices.values(), 0)
+        for axis, indices in enumerate(self._along(self._params["out_specs"][which])):
+            number, within[axis] = divmod(at[axis], shard.aval.shape[axis])
+            for index in reversed(indices):
+                number, holder[index] = divmod(number, index.size)
+        return reader.at_points(holder).read(shard, within)
+
+    def _along(self, spec: Any) -> list[list[Index]]:
+        return [[self._indices[a] for a in axes if a in self._indices] for axes in axes_along(spec)]
+
+
+def manual_sizes(eqn: compat.Equation) -> dict[Any, int]:
+    manual = compat.manual_axes(eqn)
+    return {axis: size for axis, size in eqn.params["mesh"].shape.items() if axis in manual}

@@ -1,6 +1,6 @@
 """Where an array's elements come from, and the reading of them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -123,6 +123,9 @@ class Reader:
             self._trips[index, trip] = type(self)(points, self._depth)
             self._trips[index, trip]._around = self._around | {index: self}
         return self._trips[index, trip]
+
+    def at_points(self, given: Mapping[Index, Array]) -> "Reader":
+        return type(self)(lambda i: given[i] if i in given else self.points(i), self._depth)
 
     def _attempt(self, source: Source, at: At) -> Array:
         self._depth += 1

@@ -1,14 +1,16 @@
-"""Tracing code for a GPU where there is none.
+"""Tracing code for a GPU or a TPU where there is none.
 
-cuDNN's attention and Mosaic GPU's kernels ask about the machine as they are traced, though what
-they compute doesn't depend on the answer. JAX has no public way to give one, so its own functions
-are replaced for the while, with those that an H100 would have.
+cuDNN's attention and Pallas's kernels ask about the machine as they are traced, though what they
+compute doesn't depend on the answer. JAX has no public way to give one, so its own functions are
+replaced for the while, with those that an H100 or a TPU v5e would have. If one has moved, only
+the code that asks it fails.
 """
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
+from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import jax
@@ -20,12 +22,14 @@ _MULTIPROCESSORS = 132  # among which a persistent kernel shares out its tiles
 
 
 @contextmanager
-def as_if_on_a_gpu() -> Iterator[None]:
+def as_if_on_an_accelerator() -> Iterator[None]:
     backend = jax.default_backend()
     with as_if_with_cudnn(), ExitStack() as undo:
         if backend != "gpu" and (mosaic := sys.modules.get(_MOSAIC_ATTENTION)):
             cuda = SimpleNamespace(cuda_runtime_get_version=lambda: _CUDA_VERSION)
             _replace(undo, mosaic, "cuda_versions", cuda)
+        if backend != "tpu" and (pallas := sys.modules.get("jax.experimental.pallas.tpu")):
+            _describe_a_tpu(undo, pallas)
         if backend == "cpu":
             _replace(undo, jax.Device, "core_count", _MULTIPROCESSORS)
         yield
@@ -39,10 +43,19 @@ def as_if_with_cudnn() -> Iterator[None]:
         "check_compute_capability": lambda least: float(least) <= 9.0,
     }
     with ExitStack() as undo:
-        if cudnn := sys.modules.get(_CUDNN):
-            for name, answer in answers.items():
-                _replace(undo, cudnn, name, _off_a_gpu(answer, getattr(cudnn, name)))
+        cudnn = sys.modules.get(_CUDNN)
+        for name, answer in answers.items():
+            if real := getattr(cudnn, name, None):
+                _replace(undo, cudnn, name, _off_a_gpu(answer, real))
         yield
+
+
+def _describe_a_tpu(undo: ExitStack, pallas: ModuleType) -> None:
+    owner = sys.modules[pallas.TpuInfo.__module__]
+    if hasattr(owner, "registry"):
+        v5e = partial(pallas.get_tpu_info_for_chip, pallas.ChipVersion.TPU_V5E, 1)
+        _replace(undo, owner, "registry", {jax.devices()[0].device_kind: v5e, **owner.registry})
+        undo.callback(pallas.get_tpu_info.cache_clear)
 
 
 def _off_a_gpu(answer: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
