@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -119,7 +120,11 @@ def is_transform(entry: Any) -> bool:
 
 
 def frames(eqn: Equation) -> Iterator[tuple[CodeType, int]]:
-    """The code and line of each call that led to an equation, innermost first."""
-    if traceback := eqn.source_info.traceback:
-        for code, instruction in zip(*traceback.raw_frames(), strict=True):
-            yield code, traceback.code_addr2line(code, instruction)
+    """The code and instruction of each call that led to an equation, innermost first."""
+    traceback = eqn.source_info.traceback
+    return zip(*traceback.raw_frames(), strict=True) if traceback else iter(())
+
+
+@lru_cache(maxsize=4096)
+def line_of(code: CodeType, instruction: int) -> int | None:
+    return next((line for start, end, line in code.co_lines() if start <= instruction < end), None)

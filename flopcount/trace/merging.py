@@ -22,6 +22,8 @@ from flopcount.trace.registry import Fusion
 _SCALAR_BYTES = 8  # a rate or a count, which joins nothing to anything
 _LEAST_SHARE = 1 / 8  # of its group's largest kernel; smaller ones work on the statistics
 
+_UNMERGED = (Fusion.KERNEL, Fusion.UPDATE)
+
 _Readers = Mapping[Value, Sequence[Node]]
 
 
@@ -30,10 +32,12 @@ def merged(kernels: Mapping[Node, Op]) -> dict[Node, Merged]:
     stages: dict[Node, int] = {}  # how many kernels that stand alone it comes after
     readers = defaultdict(list)
     for node in kernels:
-        sources = [(v, v.producer) for v in node.reads if v.producer in stages]
-        stages[node] = max((stages[by] + _parts(v, by) for v, by in sources if by), default=0)
+        stage = 0
         for value in node.reads:
             readers[value].append(node)
+            if (by := value.producer) and by in stages:
+                stage = max(stage, stages[by] + _parts(value, by))
+        stages[node] = stage
 
     found: dict[Node, Merged] = {}
     launched = set()
@@ -62,8 +66,7 @@ def merged(kernels: Mapping[Node, Op]) -> dict[Node, Merged]:
 
 
 def _stands_alone(node: Node) -> bool:
-    looks_around = "window" in node.name or node.name == "concatenate"
-    return node.fusion in (Fusion.KERNEL, Fusion.UPDATE) or looks_around
+    return node.fusion in _UNMERGED or "window" in node.name or node.name == "concatenate"
 
 
 def _parts(value: Value, producer: Node) -> bool:

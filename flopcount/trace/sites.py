@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
@@ -37,11 +36,11 @@ class Site(NamedTuple):
     def source(self) -> str:
         """The innermost line of the user's own code or, failing that, of a library but JAX."""
         of_library = ""
-        for code, line in self._calls():
+        for code, instruction in self._calls():
             if not is_library(file := code.co_filename):
-                return f"{file}:{line}"
+                return f"{file}:{compat.line_of(code, instruction)}"
             if not of_library and not _is_machinery(file):
-                of_library = f"{file}:{line}"
+                of_library = f"{file}:{compat.line_of(code, instruction)}"
         return of_library
 
     @property
@@ -56,9 +55,10 @@ class Site(NamedTuple):
         """A traceback ends where the tracing of its jaxpr began, and its caller's goes on."""
         for node in (self.node, *reversed(self.around)):
             for eqn in filter(None, (node.eqn, *reversed(node.callers))):
-                yield from takewhile(
-                    lambda at: at[0].co_filename != _TRACING_BEGINS, compat.frames(eqn)
-                )
+                for call in compat.frames(eqn):
+                    if call[0].co_filename == _TRACING_BEGINS:
+                        break
+                    yield call
 
 
 def prefix(outer: Node) -> Scope:

@@ -1,5 +1,6 @@
 """The memory of a laid-out graph, by kind, layer and line: at its peak, and as it runs."""
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -37,7 +38,7 @@ def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ..
     given = by_kind(Holding(each.value.held_bytes, each.kind) for each in arguments)
     least = _LEAST_SHOWN * (sum(given.values()) + roles.graph.lifetimes.working_bytes)
     return tuple(
-        each._replace(bytes=tuple(map(int, np.add(each.bytes, list(given.values())))))
+        each._replace(bytes=tuple(map(operator.add, each.bytes, given.values())))
         for each in _moments(roles, least, {})
     )
 
@@ -83,22 +84,22 @@ def _moments(roles: Roles, least: float, known: dict[Graph, list[Moment]]) -> li
     if roles.graph in known:
         return known[roles.graph]
     kernels, spans = roles.graph.lifetimes[:2]
-    changes = np.zeros((len(kernels) + 1, len(HOLDING_KINDS)))
+    changes = [[0] * len(HOLDING_KINDS) for _ in range(len(kernels) + 1)]
     opened = {span.start: span for span in spans if _has_inside(span) and span.nbytes >= least}
     for span in spans:
         kind = HOLDING_KINDS.index(roles.kind(span.value)) if span.value else _TEMPORARIES
-        changes[span.start, kind] += span.nbytes
-        changes[span.end + 1, kind] -= span.nbytes
-    held = changes.cumsum(axis=0)
+        changes[span.start][kind] += span.nbytes
+        changes[span.end + 1][kind] -= span.nbytes
+    held = np.cumsum(changes, axis=0, dtype=float).tolist()
     efforts = np.array([_effort(node) for node in kernels], float) + 1
     lengths = efforts / (efforts.sum() or 1)
-    starts = lengths.cumsum() - lengths
+    starts = (lengths.cumsum() - lengths).tolist()
     fullest: dict[int, Moment] = {}
 
-    def keep(progress: float, phase: str, amounts: np.ndarray) -> None:
+    def keep(progress: float, phase: str, amounts: list[float]) -> None:
         slot = int(progress * _MOST_MOMENTS)
         if slot not in fullest or sum(amounts) > sum(fullest[slot].bytes):
-            fullest[slot] = Moment(slot / _MOST_MOMENTS, phase, tuple(amounts))
+            fullest[slot] = Moment(slot / _MOST_MOMENTS, phase, tuple(map(int, amounts)))
 
     for time, node in enumerate(kernels):
         if loop := opened.get(time):
@@ -107,7 +108,7 @@ def _moments(roles: Roles, least: float, known: dict[Graph, list[Moment]]) -> li
             for each in inner:
                 amounts = held[time] + np.multiply(each.bytes, min(loop.nbytes / (most or 1), 1))
                 amounts[_TEMPORARIES] -= min(most, loop.nbytes)
-                keep(starts[time] + each.progress * lengths[time], each.phase, amounts)
+                keep(starts[time] + each.progress * lengths[time], each.phase, amounts.tolist())
         else:
             keep(starts[time], Site(node, roles.around).phase, held[time])
     known[roles.graph] = list(fullest.values())
