@@ -67,7 +67,7 @@ def predict(
     distinct, which = np.unique(step.samples + 1j * step.tensor_share, return_inverse=True)
     table = step.ops.table(distinct.real, distinct.imag)
     busy = busy_seconds(table, step.ops.phases, speeds, constants).sum(axis=-1)
-    # Efficiencies are fitted factors, of which nothing else keeps the product under 1.
+    # A fit may make recomputation cheaper than the same work done first, but not than the peak.
     at_peak, updates = seconds_at(table, peaks_of(device)), step.ops.phases == "other"
     least = np.array([at_peak @ ~updates, at_peak @ updates])
     busy[:, 0] += np.maximum(least - busy.sum(axis=1), 0)
