@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from flopcount.benchmark.benchmark import Benchmark, Operands, counted, describe_arrays
+from flopcount.benchmark.benchmark import Benchmark, Operands, describe_arrays
 from flopcount.benchmark.meshes import sharding_of, why_untimeable
 from flopcount.benchmark.options import BenchOptions
 from flopcount.benchmark.result import BenchSettings
@@ -20,6 +20,7 @@ from flopcount.data.selection import first_batch
 from flopcount.targets.capacity import require_room
 from flopcount.targets.loading import Function, materialise
 from flopcount.targets.user_code import running
+from flopcount.timing.subject import count_as_timed
 from flopcount.trace.arguments import batch_in, is_key
 
 _MOST_CHANNELS = 4
@@ -66,7 +67,8 @@ def function_benchmark(target: Function, batch: int | None, options: BenchOption
     def traced(size: int | None) -> Cost:
         try:
             with running(target.name):
-                return counted(target.fn, *arguments.rebuilt(arguments.at(size, True)))
+                args = arguments.rebuilt(arguments.at(size, True))
+                return count_as_timed(target.fn, args, options.stated_trips)[0]
         except InputError as error:
             if size and arguments.guessed:
                 raise InputError(f"{error} (--batch made its last arguments {resized})") from error

@@ -15,6 +15,7 @@ from flopcount.targets.options import (
     TARGET_HELP,
     Calibrating,
     Inputs,
+    Loops,
     Training,
 )
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 COLLECTIVES = "collectives"
 
 
-class BenchOptions(Cluster, Inputs, Training, Calibrating):
+class BenchOptions(Cluster, Loops, Inputs, Training, Calibrating):
     """What isn't given is left to each target."""
 
     targets = several(

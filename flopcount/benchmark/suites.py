@@ -109,8 +109,12 @@ def _refuse_idle_options(kinds: list[tuple[str, str]], options: BenchOptions) ->
     taken = {option for model in models for option in catalogue.options_of(model)}
     taken |= set(options.workload) if models else set()
     taken |= {"image_size", "classes"} if names & {"kernels", *KERNELS} else set()
-    taken |= {"arg"} if any(kind == "function" for _, kind in kinds) else set()
-    idle = [name for name in (*options.workload, *options.sizes, "arg") if name not in taken]
+    taken |= {"arg", "while_trips"} if any(kind == "function" for _, kind in kinds) else set()
+    idle = [
+        name
+        for name in (*options.workload, *options.sizes, "arg", "while_trips")
+        if name not in taken
+    ]
     options.refuse(idle, f"doesn't apply to {' or '.join(target for target, _ in kinds)}")
     if options.mode == "infer":
         options.refuse(Training.declared, "applies only to training, not to --mode infer")

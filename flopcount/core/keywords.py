@@ -3,7 +3,7 @@
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from flopcount.core.errors import FlopcountWarning, InputError
@@ -19,48 +19,61 @@ def passes_keywords_on(
     """To the user's functions, which are its parameters of those names."""
 
     def decorate(ours: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-        signature = inspect.signature(ours)
-        own = [key for key, each in signature.parameters.items() if each.kind is each.KEYWORD_ONLY]
+        parameters = inspect.signature(ours).parameters.values()
+        own = [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
         @functools.wraps(ours)
         def checked(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
             __tracebackhide__ = True
-            given = signature.bind(*args, **keywords).arguments
-            used = [key for key in own if key in keywords]
-            for fn in functions if keywords else ():
-                _check(
-                    name, given[fn], len(given.get("args", ())), used, given.get("kwargs", ()), own
-                )
-            return ours(*args, **keywords)
+            first = next(at for at, each in enumerate(parameters) if each.name == functions[0])
+            end = first + len(functions)
+            theirs = [_unfilled(fn, len(args) - end) for fn in args[first:end] if keywords]
+            for key in (key for key in own if key in keywords):
+                if any(key in each and each[key].default is not each[key].empty for each in theirs):
+                    warnings.warn(_clash(name, key), FlopcountWarning, stacklevel=2)
+            try:
+                return ours(*args, **keywords)
+            except TypeError as error:  # a signature can mislead, so only a failure is explained
+                for each in theirs:
+                    _explain(name, error, keywords, own, each)
+                raise
 
         return checked
 
     return decorate
 
 
-def _check(
-    name: str, fn: Any, count: int, used: list[str], passed: Collection[str], own: list[str]
-) -> None:
+def _unfilled(fn: Any, count: int) -> Mapping[str, inspect.Parameter]:
+    """The parameters that neither ``count`` positional arguments nor a partial gives a value."""
     try:
-        parameters = list(inspect.signature(fn).parameters.values())
+        parameters = inspect.signature(fn).parameters.values()
+        inner = inspect.unwrap(fn, stop=lambda each: isinstance(each, functools.partial))
     except (TypeError, ValueError):
-        return
-    by_name = {
+        return {}
+    return {
         each.name: each
         for at, each in enumerate(parameters)
         if each.kind is each.KEYWORD_ONLY
         or (each.kind is each.POSITIONAL_OR_KEYWORD and at >= count)
+        if not (isinstance(inner, functools.partial) and each.name in inner.keywords)
     }
-    for key in used:
-        if key in by_name and key not in getattr(fn, "keywords", ()):
-            clash = (
-                f"{key} is a keyword of {name} itself, so it doesn't reach the function's "
-                f"parameter of that name; bind that with functools.partial(fn, {key}=...)"
-            )
-            if by_name[key].default is inspect.Parameter.empty:
-                raise InputError(clash)
-            warnings.warn(clash, FlopcountWarning, stacklevel=3)
-    if all(each.kind is not each.VAR_KEYWORD for each in parameters):
-        for key in (key for key in passed if key not in {each.name for each in parameters}):
-            hint = suggestion(key, [*own, *by_name])
-            raise InputError(f"neither {name} nor the function takes the keyword {key}{hint}")
+
+
+def _explain(
+    name: str, error: TypeError, given: Collection[str], own: list[str], theirs: Collection[str]
+) -> None:
+    for key in (key for key in given if repr(key) in str(error)):
+        if key in own and key in theirs:
+            raise InputError(_clash(name, key)) from error
+        if key not in own and "unexpected keyword" in str(error):
+            hint = suggestion(key, [*own, *theirs])
+            raise InputError(
+                f"neither {name} nor the function takes the keyword {key}{hint}"
+            ) from error
+
+
+def _clash(name: str, key: str) -> str:
+    return (
+        f"{key} is a keyword of {name} itself, so it doesn't reach the function's parameter of "
+        f"that name; bind that with functools.partial(fn, {key}=...)"
+    )

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from flopcount.core.cost import Cost
 from flopcount.core.device_counts import mesh_keys, sharding_keys
-from flopcount.core.errors import InputError
-from flopcount.core.fields import BATCH, Field, choice, count
-from flopcount.core.limits import MAX_LAYERS, MAX_SAMPLES
-from flopcount.core.options import Command, option, repeated, required, switch
+from flopcount.core.fields import BATCH, choice, count
+from flopcount.core.limits import MAX_LAYERS
+from flopcount.core.options import Command, option, required, switch
 from flopcount.core.precisions import MODEL_PRECISIONS
 from flopcount.core.progress import Progress
 from flopcount.core.result import note
@@ -19,15 +18,10 @@ from flopcount.models.arithmetic.model_cost import layer_costs
 from flopcount.models.arithmetic.model_memory import explained_cost
 from flopcount.models.catalogue import load
 from flopcount.targets.loading import is_function, traced
-from flopcount.targets.options import MODE, TARGET, TARGET_HELP, Inputs, Sizes, Training
+from flopcount.targets.options import MODE, TARGET, TARGET_HELP, Inputs, Loops, Sizes, Training
 
 
-def _trips(text: str) -> tuple[str, int]:
-    loop, _, number = text.rpartition("=")
-    return loop.strip(), count(MAX_SAMPLES, low=0).parse(number)
-
-
-class CountCommand(Inputs, Training, Command):
+class CountCommand(Loops, Inputs, Training, Command):
     example = "flopcount count resnet50 --mode train --batch 64 --by scope"
     target = required(TARGET, TARGET_HELP)
     mode = option(MODE, "of a model", "infer")
@@ -36,11 +30,6 @@ class CountCommand(Inputs, Training, Command):
     by = option(choice(GROUPINGS, "grouping"), "one row for each of these (one row in all)")
     depth = option(count(MAX_LAYERS), "levels of layers to tell apart under --by (all)")
     strict = switch("fail if anything is unknown or has to be assumed")
-    while_trips = repeated(
-        Field(_trips, "[LOOP=]N"),
-        "trips of loops that depend on the data (1, with a warning): of all, or of the one at "
-        "LOOP, which is a file.py:line or a function's name",
-    )
 
     def run(self, progress: Progress) -> Iterator[CountedTarget]:
         if self.by not in WITH_DEPTH:
@@ -68,19 +57,12 @@ class CountCommand(Inputs, Training, Command):
         )
         return self._results(model.name, explained_cost(model, workload), about, params)
 
-    @property
-    def _stated_trips(self) -> int | dict[str, int] | None:
-        trips = dict(self.while_trips)
-        if "" in trips and len(trips) > 1:
-            raise InputError("--while-trips takes one number for all loops, or LOOP=N for each")
-        return trips.get("", trips or None)
-
     def _of_function(self) -> Iterator[CountedTarget]:
         self.refuse(
             ["batch", "mode", "precision", *Training.declared, *Sizes.declared],
             f"is for models; {self.target} is counted as it is written, on its own inputs",
         )
-        _, cost, doubts = traced(self.target, self.arg, self._stated_trips, self.strict)
+        _, cost, doubts = traced(self.target, self.arg, self.stated_trips, self.strict)
         args = " ".join(self.arg) or None
         about = CountedTarget(method="traced", args=args, unknown=[*map(shortened, cost.unknown)])
         note(about, map(shortened, cost.assumptions), map(shortened, doubts))

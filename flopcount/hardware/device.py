@@ -81,9 +81,9 @@ class Device:
                 f"1/{_FP32_UNITS_PER_FP64} of the float32 one."
             )
         if passes > 1:
-            return f"At the precision asked for, a float32 contraction takes {passes} in {actual}."
+            return f"For their precision, some contractions take {passes} passes in {actual}."
         if asked == HIGHEST:
-            return f"At the precision asked for, contractions run at {self.name}'s fp32 rate."
+            return f"For their precision, some contractions run at {self.name}'s fp32 rate."
         if actual == ("fp32" if asked == HIGH else asked):
             return None
         return f"Float32 contractions run at the {actual} rate on {self.name}, as is JAX's default."

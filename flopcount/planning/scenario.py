@@ -4,6 +4,7 @@ docs/planning.md describes each column. One that isn't given is left to the plan
 """
 
 import os
+import re
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from flopcount.core.options import Options, option, switch
 from flopcount.core.precisions import MODEL_PRECISIONS
 from flopcount.core.sheets.reader import read_entries
 from flopcount.hardware.constants import STACKS
-from flopcount.targets.options import MODE, OPTIMIZER, REMAT, TARGET, Inputs
+from flopcount.targets.options import MODE, OPTIMIZER, REMAT, TARGET, Inputs, Loops, loop_and_trips
 
 
 def _deadline(text: str) -> float:
@@ -102,7 +103,7 @@ class _Labels(Options):
     suite, derived, notes, source = (option(TEXT, "") for _ in range(4))
 
 
-class Columns(_Labels, ShapeColumns, LayoutColumns, _Hardware, _Run, Inputs):
+class Columns(_Labels, ShapeColumns, LayoutColumns, _Hardware, _Run, Loops, Inputs):
     """All but the price, whose flag can also name devices."""
 
 
@@ -114,13 +115,18 @@ class Scenario(Columns):
 def read_scenarios(path: Path, overrides: dict[str, Any] | None = None) -> list[Scenario]:
     """The jobs in a file, in order. ``overrides`` take the place of its cells."""
     fields = {name: column.field for name, column in Scenario.declared.items()}
+    fields |= {"arg": Field(_array_specs), "while_trips": Field(_trips)}
     scenarios = []
-    for place, cells, title in read_entries(path, fields | {"arg": Field(_array_specs)}):
+    for place, cells, title in read_entries(path, fields):
         if "model" in cells:
             cells["model"] = _beside(path, cells["model"])
         values = {"place": place, "name": title, **cells, **(overrides or {})}
         scenarios.append(Scenario().replace(**values))
     return scenarios
+
+
+def _trips(text: str) -> tuple[tuple[str, int], ...]:
+    return tuple(map(loop_and_trips, re.split(r"\s*;\s*|,?\s+", re.sub(r"\s*=\s*", "=", text))))
 
 
 def _beside(path: Path, model: str) -> str:

@@ -30,11 +30,15 @@ class Targets:
         """
         if source := self.code_of(scenario):
             source = source._replace(mesh=mesh) if isinstance(source, Imported) else source
-            if (call := (str(source), scenario.arg, mesh)) not in self._functions:
-                self._functions[call] = FunctionTarget.of(source, scenario.arg)
+            if (
+                call := (str(source), scenario.arg, scenario.while_trips, mesh)
+            ) not in self._functions:
+                self._functions[call] = FunctionTarget.of(
+                    source, scenario.arg, scenario.stated_trips
+                )
             function = _as_stated(self._functions[call], scenario)
             return scenario.replace(**function.as_written), function
-        for column in scenario.given("arg", "params"):
+        for column in scenario.given("arg", "params", "while_trips"):
             raise InputError(f"{column} is for functions, not {scenario.model or 'a decoder'}")
         key = (
             scenario.model,

@@ -7,7 +7,7 @@ from typing import Any
 
 from flopcount.core.errors import InputError
 from flopcount.core.fields import SIZE, Field, choice, count
-from flopcount.core.limits import MAX_LAYERS
+from flopcount.core.limits import MAX_LAYERS, MAX_SAMPLES
 from flopcount.core.options import Options, option, repeated, switch
 from flopcount.core.precisions import RUNNABLE_PRECISIONS
 from flopcount.core.workload import MODES, OPTIMIZERS, REMATS
@@ -56,6 +56,27 @@ class Inputs(Sizes):
         Field(str, "DTYPE[SHAPE]"),
         "one input of a function, like 'f32[32,128]', 'i32[]' or 'key[]'; repeat it for each",
     )
+
+
+def loop_and_trips(text: str) -> tuple[str, int]:
+    loop, _, number = text.rpartition("=")
+    return loop.strip(), count(MAX_SAMPLES, low=0).parse(number)
+
+
+class Loops(Options):
+    heading = Sizes.heading
+    while_trips = repeated(
+        Field(loop_and_trips, "[LOOP=]N"),
+        "trips of loops that depend on the data (1, with a warning): of all, or of the one at "
+        "LOOP, which is a file.py:line or a function's name",
+    )
+
+    @property
+    def stated_trips(self) -> int | dict[str, int] | None:
+        trips = dict(self.while_trips)
+        if "" in trips and len(trips) > 1:
+            raise InputError("--while-trips takes one number for all loops, or LOOP=N for each")
+        return trips.get("", trips or None)
 
 
 class Training(Options):

@@ -99,12 +99,17 @@ class FunctionTarget:
     seq_len: int | None = None
 
     @classmethod
-    def of(cls, source: Imported | Function, arg_specs: Sequence[str]) -> "FunctionTarget":
+    def of(
+        cls,
+        source: Imported | Function,
+        arg_specs: Sequence[str],
+        while_trips: int | Mapping[str, int] | None = None,
+    ) -> "FunctionTarget":
         import jax
 
         from flopcount.trace.arguments import samples_in, weights_in
 
-        args, cost, warnings = traced(source, arg_specs)
+        args, cost, warnings = traced(source, arg_specs, while_trips)
         leaves = jax.tree.leaves(args)
         weights = [leaves[at] for at in weights_in(args) if leaves[at].ndim]
         params, size = sum(x.size for x in weights), sum(x.size * x.dtype.itemsize for x in weights)

@@ -15,13 +15,11 @@ import numpy as np
 from flopcount.core.cost import Cost
 from flopcount.core.errors import InputError
 from flopcount.core.machine import device_label, host_label
-from flopcount.timing import suspicions
 from flopcount.timing.compiling import Executable, Lowering, compile_now, lower
 from flopcount.timing.donation import Recycler, donated_in
-from flopcount.trace import compat
+from flopcount.timing.suspicions import suspicions_of
 from flopcount.trace.binding import Function, bound, explaining_captured_modules, is_jitted
 from flopcount.trace.counter import count_quietly
-from flopcount.trace.dependence import dependence_of
 from flopcount.trace.trips import WhileTrips
 
 _ARRAYS, _NUMBERS = (jax.Array, jax.ShapeDtypeStruct), (np.generic, float)
@@ -80,12 +78,9 @@ def jitted(
         else:
             donated = tuple(index + shift for index in donated)
             fn, args, lowering = _lowered_over_arrays(fn, args, donated, compiler_options)
-    executable, dependence = compile_now(lowering), dependence_of(compat.expanded(lowering.jaxpr))
-    warnings = list(suspicions.of_folding(dependence, executable.compiled))
-    if feeds_back := executable.donates and dependence.on_values:
-        warnings.append(suspicions.of_feedback(renewed=not consume))
-    subject = _waited_for(fn, executable, args, consume, renew=feeds_back and not consume)
-    return replace(subject, warnings=tuple(warnings))
+    executable = compile_now(lowering)
+    warnings, renew = suspicions_of(lowering, executable.compiled, may_renew=not consume)
+    return replace(_waited_for(fn, executable, args, consume, renew), warnings=warnings)
 
 
 def _lowered_over_arrays(

@@ -18,6 +18,9 @@ from flopcount.trace.weights import parameter_names
 
 Function = Callable[..., Any]
 
+_NNX_BASES = ("Object", "Pytree", "Variable")
+_OPEN = object()  # in the place of an argument that each call gives
+
 
 class Bound(NamedTuple):
     fn: Function
@@ -33,16 +36,23 @@ def bound(
 ) -> Bound:
     """With ``to_jit``, partials around a jitted function are undone, so that it can be called."""
     held: tuple[Any, ...] = ()
-    keywords = dict(keywords or {})
-    while (layer := _outer_layer(fn)) and (_holds_a_module(fn) or (to_jit and _holds_a_jit(fn))):
-        fn, held, keywords = layer[0], (*layer[1], *held), {**layer[2], **keywords}
-    args = (*held, *args)
-    if not keywords:
-        return Bound(fn, args, len(held))
-    passed = {name: value for name, value in keywords.items() if _holds_data(value)}
-    fixed = {name: value for name, value in keywords.items() if name not in passed}
-    kind = _JittedWithKeywords if is_jitted(fn) else _WithKeywords
-    return Bound(kind(fn, len(args), tuple(passed), fixed), (*args, *passed.values()), len(held))
+    held_by_name: dict[str, Any] = {}
+    keywords, to_jit = keywords or {}, to_jit and _holds_a_jit(fn)
+    while (layer := _outer_layer(fn)) and (to_jit or _holds_a_module(fn)):
+        fn, held, held_by_name = layer[0], (*layer[1], *held), {**layer[2], **held_by_name}
+    is_input = _holds_arrays if to_jit else _has_a_module
+    places = [_OPEN if is_input(each) else each for each in held]
+    first = [each for each, place in zip(held, places, strict=True) if place is _OPEN]
+    named = {**held_by_name, **keywords}
+    passed = {
+        name: value
+        for name, value in named.items()
+        if (_holds_arrays if name in keywords else is_input)(value)
+    }
+    if named or len(first) < len(held):
+        kind = _JittedCall if is_jitted(fn) else _Call
+        fn = kind(fn, [*places, *[_OPEN] * len(args)], named | dict.fromkeys(passed, _OPEN))
+    return Bound(fn, (*first, *args, *passed.values()), len(first))
 
 
 def is_jitted(fn: Function) -> TypeGuard[jax.stages.Wrapped]:
@@ -68,59 +78,73 @@ def _outer_layer(fn: Function) -> tuple[Function, Sequence[Any], Mapping[str, An
         return fn.func, fn.args, fn.keywords
     if inspect.ismethod(fn):
         return fn.__func__, (fn.__self__,), {}
+    if _is_module(fn):
+        return type(fn).__call__, (fn,), {}
     if inspect.isfunction(fn) and "cached_args" in fn.__code__.co_freevars:  # nnx.cached_partial
         held = inspect.getclosurevars(fn).nonlocals
         return held["f"], held["cached_args"], {}
     return None
 
 
-def _holds_a_module(fn: Function) -> bool:
-    def is_module(thing: Any) -> bool:
-        return any(kind.__module__.startswith("flax.nnx") for kind in type(thing).__mro__)
+def _is_module(thing: Any) -> bool:
+    bases = (kind for kind in type(thing).__mro__ if kind.__name__ in _NNX_BASES)
+    return any(kind.__module__.startswith("flax.nnx") for kind in bases)
 
+
+def _has_a_module(value: Any) -> bool:
+    containers = (tuple, list, dict)
+    parts = jax.tree.leaves(value, is_leaf=lambda each: not isinstance(each, containers))
+    return any(map(_is_module, parts))
+
+
+def _holds_a_module(fn: Function) -> bool:
     if not (layer := _outer_layer(fn)):
         return False
     inner, args, keywords = layer
-    return any(map(is_module, (*args, *keywords.values()))) or _holds_a_module(inner)
+    return any(map(_has_a_module, (*args, *keywords.values()))) or _holds_a_module(inner)
 
 
 def _holds_a_jit(fn: Function) -> bool:
     return is_jitted(fn) or (isinstance(fn, functools.partial) and _holds_a_jit(fn.func))
 
 
-def _holds_data(value: Any) -> bool:
-    return any(isinstance(leaf, (*ARRAYS, float)) for leaf in jax.tree.leaves(value))
+def _holds_arrays(value: Any) -> bool:
+    return any(isinstance(leaf, ARRAYS) for leaf in jax.tree.leaves(value))
 
 
-class _WithKeywords:
-    """Its last arguments go to ``fn`` by name. It is a pytree, since ``fn`` may be a module."""
+class _Call:
+    """Its arguments fill the open places, in order. It is a pytree, as ``fn`` may be a module."""
 
-    def __init__(self, fn: Any, count: int, names: Sequence[str], fixed: Mapping[str, Any]) -> None:
+    def __init__(self, fn: Any, places: Sequence[Any], named: Mapping[str, Any]) -> None:
         self.__wrapped__, self.__name__ = fn, getattr(fn, "__name__", "call")
-        self._count, self._names, self._fixed = count, names, fixed
+        self._places, self._named = places, named
 
     @property
     def __signature__(self) -> inspect.Signature:
-        names = dict.fromkeys([*parameter_names(self.__wrapped__, self._count), *self._names])
+        names = parameter_names(self.__wrapped__, len(self._places))
+        pairs = (*zip(names, self._places, strict=False), *self._named.items())
+        left = dict.fromkeys(name for name, value in pairs if value is _OPEN)
         kind = inspect.Parameter.POSITIONAL_ONLY
-        return inspect.Signature([inspect.Parameter(name, kind) for name in names])
+        return inspect.Signature([inspect.Parameter(name, kind) for name in left])
 
     def __call__(self, *args: Any) -> Any:
         return self._apply(self.__wrapped__, args)
 
     def _apply(self, method: Function, args: Sequence[Any]) -> Any:
-        named = dict(zip(self._names, args[self._count :], strict=True))
-        return method(*args[: self._count], **named, **self._fixed)
+        given = iter(args)
+        placed = [next(given) if each is _OPEN else each for each in self._places]
+        named = {key: next(given) if each is _OPEN else each for key, each in self._named.items()}
+        return method(*placed, **named)
 
 
 jax.tree_util.register_pytree_node(
-    _WithKeywords,
+    _Call,
     lambda self: ([self.__wrapped__], self),
-    lambda self, children: _WithKeywords(children[0], self._count, self._names, self._fixed),
+    lambda self, children: _Call(children[0], self._places, self._named),
 )
 
 
-class _JittedWithKeywords(_WithKeywords):
+class _JittedCall(_Call):
     def trace(self, *args: Any) -> Any:
         return self._apply(self.__wrapped__.trace, args)
 

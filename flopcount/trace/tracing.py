@@ -35,7 +35,7 @@ class Traced(NamedTuple):
 def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
     """Arrays are traced, and so are Python numbers outside modules, as ``jax.jit`` would.
 
-    If the function can't take those numbers as tracers, it gets them as they are, and NumPy's too.
+    If the function can't take those numbers as tracers, it gets them as they are; then NumPy's too.
     """
     fn, args, _ = bound(fn, args)
     owners = ["self", *parameter_names(fn, len(args))]
@@ -55,14 +55,15 @@ def trace(fn: Callable[..., Any], args: Sequence[Any]) -> Traced:
         as_if_on_an_accelerator(),
         within_mesh(mesh_of_arguments(leaves[at].array for at in arrays)),
     ):
-        if numbers or len(shaped) < len(arrays):
-            with suppress(Exception):  # a fault of any other kind comes again below
-                return _trace(fn, tree, leaves, sorted(arrays + numbers))
+        for traced in dict.fromkeys(map(tuple, (sorted(arrays + numbers), arrays))):
+            if len(traced) > len(shaped):
+                with suppress(Exception):  # a fault of any other kind comes again below
+                    return _trace(fn, tree, leaves, traced)
         with explaining_captured_modules():
             return _trace(fn, tree, leaves, shaped)
 
 
-def _trace(fn: Callable[..., Any], tree: Any, leaves: list[Leaf], traced: list[int]) -> Traced:
+def _trace(fn: Callable[..., Any], tree: Any, leaves: list[Leaf], traced: Sequence[int]) -> Traced:
     def on_arrays(*tracers: Any) -> list[Any]:
         given = [leaf.array for leaf in leaves]
         for at, tracer in zip(traced, tracers, strict=True):

@@ -48,6 +48,7 @@ def says(guess, words):
         ("a100-80gb", Preset.BF16_BF16_F32_X9, "float32", 312 / 9),
         ("a100-80gb", Preset.TF32_TF32_F32_X3, "float32", 156 / 3),
         ("a100-80gb", lax.DotAlgorithm("float16", "float16", "float32"), "float32", 312),
+        ("a100-80gb", None, "int32", 19.5),  # which no tensor core takes
         ("tpu-v5e", None, "float32", 197),
         ("tpu-v5e", "high", "float32", 197 / 3),
         ("tpu-v5e", "highest", "float32", 197 / 6),
@@ -77,6 +78,12 @@ def test_a_float64_rate_that_is_assumed_or_missing_is_named():
     assert says(estimate(product(dtype="float64"), "rtx-3090"), "assumed to be 1/64")
     with pytest.raises(FlopcountError, match="tpu-v5e has no rate for fp64"):
         estimate(product(dtype="float64"), "tpu-v5e")
+
+
+def test_a_result_in_float64_is_worked_in_it():
+    with jax.enable_x64():
+        cost = count(partial(jnp.dot, preferred_element_type="float64"), arr(N, N), arr(N, N))
+    assert estimate(cost, "t4").step_s > PRODUCT / 0.25e12
 
 
 def test_float64_outside_products_is_as_slow():

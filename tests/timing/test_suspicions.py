@@ -36,9 +36,54 @@ def test_each_way_of_timing_passes_the_warning_on():
         FixtureCall(mostly_constant, (y,), {}, (), None, timed=True)
 
 
-@pytest.mark.parametrize("fn", [lambda y: y @ X, lambda y: y @ y * jnp.sin(jnp.arange(256.0))])
-def test_weights_and_small_tables_that_are_closed_over_are_no_cause(fn):
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda h: lax.scan(lambda h, _: (h @ (X @ X), None), h, length=4)[0],
+        lambda h: lax.cond(h.sum() > 0, lambda: h @ (X @ X), lambda: h),
+    ],
+)
+def test_so_is_that_inside_a_loop_or_a_branch(fn):
+    subject = jitted(fn, X[:1])
+    folded = subject.compiled.cost_analysis()["flops"] < 256**3
+    assert any("folded them into constants" in text for text in subject.warnings) == folded
+
+
+@pytest.mark.parametrize("fn", [lambda y: y @ X, lambda y: y * jnp.sin(jnp.tri(256) * 3 + 1)])
+def test_weights_that_are_closed_over_and_tables_made_from_nothing_are_no_cause(fn):
     assert jitted(fn, X).warnings == ()
+
+
+def test_a_donated_array_is_not_sorted_again_once_it_is_in_order():
+    (warning,) = jitted(jnp.sort, X, donate_argnums=0).warnings
+    assert "fresh copy" in warning
+
+
+def test_a_loop_that_only_other_data_decides_is_no_cause():
+    def repeated(x, trips):
+        return lax.fori_loop(0, trips, lambda _, x: x @ x, x)
+
+    assert jitted(repeated, X, jnp.int32(2), donate_argnums=0).warnings == ()
+
+
+def test_periodic_work_is_not_timed_on_every_call():
+    seen = []
+
+    def step(x, number):
+        jax.debug.callback(lambda number: seen.append(int(number)), number)
+        return lax.cond(number % 100 == 0, lambda: x @ x, lambda: x), number + 1
+
+    subject = jitted(step, X, jnp.int32(0), donate_argnums=(0, 1))
+    subject.run(2)
+    jax.effects_barrier()
+    assert seen == [0, 1, 2]
+    assert "fed back" in subject.warnings[0]
+
+
+def test_donation_that_is_lost_inside_another_function():
+    inner = jax.jit(lambda x: x.at[0].set(1), donate_argnums=0)
+    assert "give donate_argnums" in jitted(lambda x: inner(x), X).warnings[0]
+    assert jitted(lambda x: inner(x), X, donate_argnums=0).warnings == ()
 
 
 def test_a_solver_whose_input_is_donated_starts_afresh_each_time():

@@ -1,6 +1,6 @@
 """Calls as people write them, which mean the same to whatever takes a function and arguments."""
 
-from functools import partial
+from functools import partial, wraps
 
 import equinox as eqx
 import jax
@@ -88,6 +88,23 @@ def test_a_positional_number_is_still_traced():
     assert count(repeated, X, trips=5).matmul_flops == 5 * PRODUCT
 
 
+def test_a_number_that_must_be_static_leaves_the_others_traced():
+    def repeated(x, trips, depth, rate=1.0):
+        return jax.lax.fori_loop(0, trips, lambda _, x: tower(x, depth) * float(rate), x)
+
+    assert count(repeated, X, np.int32(0), 2, while_trips=100).matmul_flops == 200 * PRODUCT
+    assert count(repeated, X, 3, depth=1, rate=0.1, while_trips=10).matmul_flops == 10 * PRODUCT
+
+
+def test_a_parameter_that_is_bound_already_is_no_clash():
+    def scaled(x, *, strict):
+        return x @ x * strict
+
+    supplied = wraps(scaled)(lambda x: scaled(x, strict=2))
+    for fn in (supplied, jax.jit(partial(scaled, strict=2))):
+        assert count(fn, X, strict=True).matmul_flops == PRODUCT
+
+
 @pytest.mark.parametrize(
     ("name", "keyword"), [("count", "strict"), ("measure", "max_time_s"), ("compare", "threshold")]
 )
@@ -162,6 +179,20 @@ def test_bound_modules(nnx, training, how):
         "method": lambda: Trainer().train,
     }[how]()
     assert agreed_products(fn, x=X) == 2  # forward, and the weights' gradient
+
+
+def test_a_number_that_is_bound_beside_a_module_stays_a_constant(nnx):
+    def repeated(model, trips, x):
+        return jax.lax.fori_loop(0, trips, lambda _, x: model(x), x)
+
+    fn = partial(repeated, nnx.Linear(64, 64, rngs=nnx.Rngs(0)), 8)
+    assert count(fn, X).matmul_flops == 8 * PRODUCT
+
+
+def test_a_module_that_updates_itself_may_be_the_function(nnx):
+    rngs = nnx.Rngs(0)
+    model = nnx.Sequential(nnx.Linear(64, 64, rngs=rngs), nnx.BatchNorm(64, rngs=rngs))
+    assert agreed_products(model, X) == agreed_products(partial(model), X) == 1
 
 
 @pytest.mark.parametrize("name", TAKERS)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from flopcount import FlopcountError, FlopcountWarning, count
+from flopcount import FlopcountError, FlopcountWarning, count, plan
 from tests.trace.count_cases import arr
 
 pytestmark = pytest.mark.filterwarnings("error::flopcount.FlopcountWarning")
@@ -70,6 +70,18 @@ def test_bounds_from_a_scanned_table_and_a_carried_counter(reverse):
     assert products(fn) == (1 + 6 + 0 + 0 if reverse else 3 + 0 + 5 + 0)
 
 
+@pytest.mark.parametrize(
+    ("bound", "total"),
+    [
+        (lambda i: jnp.cumsum(np.array([3, 0, 2, 5]))[i], 3 + 3 + 5 + 10),
+        (lambda i: (jnp.arange(9) < 2 * i).sum(), 0 + 2 + 4 + 6),
+        (lambda i: jnp.round(i / 2).astype(int), 0 + 0 + 1 + 2),
+    ],
+)
+def test_bounds_that_are_added_up_or_rounded(bound, total):
+    assert products(for_each(4, lambda i, x: squared(x, 0, bound(i)))) == total
+
+
 def test_a_counter_that_doubles():
     def fn(x):
         step = lambda state: (squared(state[0], 0, state[1]), 2 * state[1])  # noqa: E731
@@ -92,11 +104,11 @@ def test_a_bound_that_is_an_argument_is_not_guessed():
 
 
 def solve(x):
-    return lax.while_loop(lambda y: y.sum() > 1, lambda y: y @ x, x)
+    return lax.while_loop(lambda y: y.sum() > 1e6, lambda y: y @ x, x)
 
 
 def search(x):
-    return lax.while_loop(lambda y: y.max() > 1, lambda y: solve(y @ x), x)
+    return lax.while_loop(lambda y: y.max() > 1e6, lambda y: solve(y @ x), x)
 
 
 SOLVE, SEARCH = (f"test_loop_bounds.py:{f.__code__.co_firstlineno + 1}" for f in (solve, search))
@@ -117,8 +129,19 @@ def test_a_name_that_matches_no_loop_lists_those_there_are():
         count(solve, X, while_trips={"slove": 3})
 
 
-def test_trips_on_the_command_line(rows, refusal):
-    command = "count", f"{__file__}:search", "--arg", "f32[16,16]"
+def test_trips_in_a_file_of_jobs_and_from_python(rows, tmp_path):
+    jobs = tmp_path / "jobs.csv"
+    cells = "solve=20 search=3", "solve = 20; search = 3", '"solve=20, search=3"'
+    lines = (f'{__file__}:search,"f32[16,16]",h100,{cell}\n' for cell in cells)
+    jobs.write_text("model,arg,device,while_trips\n" + "".join(lines))
+    (job,) = plan((search, (X,)), device="h100", mode="infer", while_trips={"solve": 20, "search": 3})
+    counted = [job.matmul_flops, *(row["matmul_flops"] for row in rows("plan", "--from", jobs))]
+    assert counted == [63 * 2 * 16**3] * 4
+
+
+@pytest.mark.parametrize("command", ["count", "plan --device h100", "bench --max-time 0.01"])
+def test_trips_on_the_command_line(rows, refusal, command):
+    command = *command.split(), f"{__file__}:search", "--arg", "f32[16,16]"
     (row,) = rows(*command, "--while-trips", "solve=20", "--while-trips", "search=3")
     assert row["matmul_flops"] == 63 * 2 * 16**3
     refused = partial(refusal, *command, "--while-trips")

@@ -4,9 +4,11 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import lax
 
 from flopcount.trace import compat
 from flopcount.trace.known.runs import Array, Index, Runs, UnknownError, check_size
@@ -85,6 +87,10 @@ _MAPS: dict[str, Callable[..., Array]] = {
 }
 
 
+_COMBINED = {"sum": operator.add, **{name: _MAPS[name] for name in ("min", "max", "and", "or")}}
+_MOST_COMBINED = 256  # values, each of which is read apart
+
+
 @_reads(" ".join(_MAPS))
 def _map(asked: Asked) -> Array:
     name = asked.eqn.primitive.name
@@ -100,6 +106,38 @@ def _map(asked: Asked) -> Array:
 @_reads("integer_pow")
 def _power(asked: Asked) -> Array:
     return asked.beside(0) ** asked.params["y"]
+
+
+@_reads("round")
+def _round(asked: Asked) -> Array:
+    x = asked.beside(0)
+    to_even = asked.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
+    return np.rint(x) if to_even else np.trunc(x + np.copysign(0.5, x))
+
+
+@_reads(" ".join(f"reduce_{name}" for name in _COMBINED))
+def _reduce(asked: Asked) -> Array:
+    axes, shape = asked.params["axes"], asked.shape(0)
+    _check_few(asked, math.prod(shape[axis] for axis in axes))
+    kept = iter(asked.at)
+    along = [range(size) if axis in axes else [next(kept)] for axis, size in enumerate(shape)]
+    combined = _COMBINED[asked.eqn.primitive.name.removeprefix("reduce_")]
+    return reduce(combined, (asked.read(0, at) for at in product(*along)))
+
+
+@_reads("cumsum")
+def _running_total(asked: Asked) -> Array:
+    axis, at = asked.params["axis"], asked.at
+    _check_few(asked, length := asked.shape(0)[axis])
+    includes = operator.ge if asked.params["reverse"] else operator.le
+    terms = ((each, asked.read(0, [*at[:axis], each, *at[axis + 1 :]])) for each in range(length))
+    return sum(np.where(includes(each, at[axis]), term, 0) for each, term in terms)
+
+
+def _check_few(asked: Asked, values: int) -> None:
+    """Only counts and flags are worth it: a mask's reader would go through every softmax."""
+    if asked.eqn.outvars[0].aval.dtype.kind not in "biu" or not 0 < values <= _MOST_COMBINED:
+        raise UnknownError
 
 
 @_reads("select_n")

@@ -11,10 +11,11 @@ from jax import lax
 
 from flopcount.core.cost import Gemm
 from flopcount.core.precisions import HIGH, HIGHEST, OPERAND_BYTES, precision_of
-from flopcount.trace.arrays import Aval, elements, is_complex, nbytes, widest_dtype
+from flopcount.trace.arrays import Aval, dtype_name, elements, is_complex, nbytes, widest_dtype
 from flopcount.trace.registry import Operation, Work, counts
 
 _LEVELS = {lax.Precision.HIGH: HIGH, lax.Precision.HIGHEST: HIGHEST}
+_FOR_NO_MATRIX_UNIT = {f"{sign}int{bits}" for sign in ("", "u") for bits in (16, 32, 64)}
 
 
 def contraction(gemm: Gemm, lhs: Aval, rhs: Aval, besides: int = 0, precision: Any = None) -> Work:
@@ -23,7 +24,14 @@ def contraction(gemm: Gemm, lhs: Aval, rhs: Aval, besides: int = 0, precision: A
     flops = math.prod(gemm) * (8 if is_complex(lhs) or is_complex(rhs) else 2)
     dtype = widest_dtype(lhs, rhs)
     asked = None if precision is None else _precision_asked(precision, precision_of(dtype))
+    asked = HIGHEST if dtype in _FOR_NO_MATRIX_UNIT else asked
     return Work(flops + besides, flops, gemm=gemm, dtype=dtype, precision=asked)
+
+
+def precision_in(op: Operation) -> Any:
+    """XLA widens the operands first, if the result is to be in float64."""
+    is_double = op.outputs and precision_of(dtype_name(op.outputs[0])) == "fp64"
+    return lax.DotAlgorithmPreset.F64_F64_F64 if is_double else op.params.get("precision")
 
 
 @cache
@@ -68,7 +76,7 @@ def _dot(op: Operation) -> Work:
     lhs, rhs = op.inputs
     numbers = op.params["dimension_numbers"]
     work = contraction(
-        dot_gemm(lhs.shape, rhs.shape, numbers), lhs, rhs, precision=op.params.get("precision")
+        dot_gemm(lhs.shape, rhs.shape, numbers), lhs, rhs, precision=precision_in(op)
     )
     if not numbers[1][0]:
         return work
@@ -86,7 +94,7 @@ def _ragged_dot(op: Operation) -> Work:
     gemm = dot_gemm(
         lhs.shape, rhs.shape, numbers.dot_dimension_numbers, numbers.rhs_group_dimensions
     )
-    work = contraction(gemm, lhs, rhs, precision=op.params.get("precision"))
+    work = contraction(gemm, lhs, rhs, precision=precision_in(op))
     return work._replace(groups=sizes.shape[-1])
 
 

@@ -16,7 +16,7 @@ from flopcount.core.sources import is_library
 from flopcount.trace import compat
 from flopcount.trace.arrays import nbytes
 from flopcount.trace.registry import Operation, Work, counts
-from flopcount.trace.rules.contractions import contraction
+from flopcount.trace.rules.contractions import contraction, precision_in
 
 CONVOLUTION = "conv_general_dilated"
 _LHS, _RHS, _OUT = range(3)
@@ -120,5 +120,5 @@ def _convolution(op: Operation) -> Work:
     )
     # A filter's gradient has channels where a kernel expects the batch, so both maps are copied.
     copies = nbytes(lhs) + nbytes(rhs) if lhs_spec[0] > lhs_spec[1] else 0
-    work = contraction(gemm, lhs, rhs, precision=op.params.get("precision"))
+    work = contraction(gemm, lhs, rhs, precision=precision_in(op))
     return work._replace(scratch_bytes=copies)
