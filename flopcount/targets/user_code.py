@@ -14,9 +14,12 @@ from flopcount.core.errors import FlopcountError, InputError
 from flopcount.core.sources import is_library
 
 _LONGEST_MESSAGE = 400
-_NO_DEVICES_NEEDED = (
-    "; to count or plan it, use a jax.sharding.AbstractMesh, or set JAX_NUM_CPU_DEVICES to its size"
-)
+_REMEDIES = {
+    "the product of mesh_shape": (
+        "use a jax.sharding.AbstractMesh, or set JAX_NUM_CPU_DEVICES to its size"
+    ),
+    "rule for primitive 'dot_product_attention": "find its weights' shapes with jax.eval_shape",
+}
 
 
 @contextmanager
@@ -80,6 +83,7 @@ def _summary(error: BaseException) -> str:
         return f"the code called exit({error.code!r})"
     text = error.msg if isinstance(error, SyntaxError) else str(error)
     first_line = text.strip().partition("\n")[0][:_LONGEST_MESSAGE]
-    if "the product of mesh_shape" in first_line:
-        first_line += _NO_DEVICES_NEEDED
+    for sign, remedy in _REMEDIES.items():
+        if sign in first_line:
+            first_line += f"; to count or plan it, {remedy}"
     return f"{type(error).__name__}: {first_line}".removesuffix(": ")

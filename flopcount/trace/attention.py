@@ -13,6 +13,8 @@ from flopcount.trace.rules.cudnn import BIAS, WITH_BIAS
 
 _MOST_STEPS = 64  # between a product and the exponential, which a chain of layers soon passes
 _PASS_ON = ("get", "load", "layout_cast", "transpose", "wgmma_accumulator_deref")
+_RESIZING = ("concatenate", "pad", "slice")
+_SINKS = 0.02  # at most, of the scores: columns that are put beside them for the softmax alone
 
 
 class Softmax(NamedTuple):
@@ -29,6 +31,11 @@ class Softmax(NamedTuple):
     def products(self) -> list[Node]:
         return [*self.scores, *self.of_probabilities, *self.gradients, *self.of_gradients]
 
+    def attends(self, backward: bool) -> bool:
+        """A classifier's probabilities meet products too, but only as the gradient of its loss."""
+        is_forward = (node.phase != "backward" for node in self.of_probabilities)
+        return bool(self.gradients) or (any(is_forward) and not backward)
+
 
 def credit_attention(graph: Graph, backward: bool, in_kernel: bool) -> None:
     """Mark what a backward pass forms again, and what a mask hides."""
@@ -40,7 +47,8 @@ def credit_attention(graph: Graph, backward: bool, in_kernel: bool) -> None:
                 repeated = softmax.gradients if not softmax.of_probabilities else ()
                 for product in (*softmax.scores, *repeated):
                     product.phase = "recompute"
-            _hide(softmax.products, softmax.visible)
+            if in_kernel or softmax.attends(backward):
+                _hide(softmax.products, softmax.visible)
             for product in softmax.products if in_kernel else ():
                 product.rule = product.rule and product.rule._replace(kind="attention")
         elif node.name.startswith(WITH_BIAS) and node.work:
@@ -119,7 +127,9 @@ def _is_product(node: Node) -> bool:
 
 def _passes_on(node: Node, size: int) -> bool:
     keeps_each = node.fusion is Fusion.MAP or node.name.removesuffix("_p") in _PASS_ON
-    return keeps_each and elements(node.eqn.outvars[0].aval) == size
+    if not (keeps_each or node.name in _RESIZING):
+        return False
+    return abs(elements(node.eqn.outvars[0].aval) - size) <= _SINKS * size
 
 
 def with_masks_in_backward(ops: Sequence[Op]) -> Sequence[Op]:
@@ -132,8 +142,11 @@ def with_masks_in_backward(ops: Sequence[Op]) -> Sequence[Op]:
     masked.pop(None, None)
     if not masked:
         return ops
+    # A forward pass that nothing needs is dead, and then its recomputation is all there is.
+    in_forward = {likeness(op) for op in ops if op.phase == "forward"}
     for op in ops:
-        if op.phase in ("forward", "recompute") and (total := masked.get(likeness(op))):
+        phase = "forward" if likeness(op) in in_forward else "recompute"
+        if op.phase == phase and (total := masked.get(likeness(op))):
             total[0] += op.credited.every * op.repeat
             total[1] += op.credited.visible * op.repeat
 

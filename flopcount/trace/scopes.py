@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from flopcount.core.cost import Phase
 from flopcount.trace import compat
-from flopcount.trace.graph import Graph, Node, Scope
+from flopcount.trace.graph import Scope
 
 _RECOMPUTATION = "rematted_computation"
 _PHASE_OF_TRANSFORM: dict[str, Phase] = {"jvp": "forward", "transpose": "backward"}
@@ -75,52 +75,3 @@ class Scopes:
                 if repeats and scope[:end] not in self._forward:
                     return self._without_replay(scope[:middle] + scope[end:])
         return scope
-
-
-def settle_phases(graph: Graph) -> None:
-    """What follows a backward pass, or serves only that, is "other". The rest is forward.
-
-    So an optimiser is "other", and frozen layers that run before the gradient are forward. So is
-    the model, where it is run again on the same batch with its new weights.
-    """
-    after_backward: set[Node | None] = set()
-    run_again: set[Node | None] = set()
-    undecided = []
-    for node in graph.nodes:
-        if node.phase is None:
-            undecided.append(node)
-            makers = {value.producer for value in node.inputs}
-            if not run_again.isdisjoint(makers):
-                run_again.add(node)
-                node.phase = "forward"
-            elif not after_backward.isdisjoint(makers):
-                node.phase = "forward" if _repeats_forward(node) else "other"
-                if node.phase == "forward":
-                    run_again.add(node)
-        if node.phase in ("backward", "other") or _differentiates(node):
-            after_backward.add(node)
-    for node in reversed(undecided):
-        if node.phase is None:
-            users = [user for value in node.outputs for user in value.users]
-            serves_other = all(
-                user.phase == "other" and not _differentiates(user) for user in users
-            )
-            node.phase = "other" if users and serves_other else "forward"
-
-
-def _repeats_forward(node: Node) -> bool:
-    """Whether it is a product or a lookup that the forward pass made of one of the same arrays."""
-    if node.name != "gather" and not (node.work and node.work.gemm):
-        return False
-    return any(
-        (user.phase, user.name) == ("forward", node.name)
-        and user.inputs[at] is value
-        and user.outputs[0].shape == node.outputs[0].shape
-        for at, value in enumerate(node.inputs)
-        for user in value.users
-        if user.outputs and node.outputs
-    )
-
-
-def _differentiates(node: Node) -> bool:
-    return node.body is not None and node.body.differentiates

@@ -12,10 +12,11 @@ from flopcount.trace.flatten import Flattener, own_name
 from flopcount.trace.graph import Body, Graph, Node, Value
 from flopcount.trace.known.frames import Frame
 from flopcount.trace.pallas import kernels  # noqa: F401 (as do they)
+from flopcount.trace.phases import settle_phases
 from flopcount.trace.registry import Operation
 from flopcount.trace.rules.convolution import CONVOLUTION, Convolutions
 from flopcount.trace.rules.unknowable import UNKNOWABLE
-from flopcount.trace.scopes import Scopes, settle_phases
+from flopcount.trace.scopes import Scopes
 from flopcount.trace.sites import BACKWARD
 from flopcount.trace.table import tabulate
 from flopcount.trace.trips import StatedTrips

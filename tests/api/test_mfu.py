@@ -42,6 +42,20 @@ def test_an_optimisers_products_are_the_hardwares_alone(then_evaluates):
     assert used.hfu > 10 * used.mfu
 
 
+def test_work_on_an_optimisers_old_state_is_its_own():
+    def step(params, basis, x):
+        return jax.grad(loss)(params, x), basis @ basis
+
+    assert count(step, PARAMS, arr(256, 256), BATCH).model_flops == 5 * LAYER
+
+
+def test_a_network_that_is_guided_by_a_gradient_is_no_optimiser():
+    def step(guide, params, x):
+        return loss(params, x + jax.grad(loss, 1)(guide, x))
+
+    assert count(step, PARAMS, PARAMS, BATCH).model_flops == (2 + 2 + 2) * LAYER
+
+
 def test_every_step_of_a_scanned_loop_is_credited():
     def train(params, batches):
         def step(params, x):

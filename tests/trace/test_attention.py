@@ -105,6 +105,102 @@ def test_a_kernel_is_one_launch_and_beats_attention_that_writes_its_scores():
 Q = brain(B, S, H, D)
 
 
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("mask", [None, True])
+def test_cudnn_is_split_by_batch_and_by_head_with_nothing_sent(kind, mask):
+    mesh = AbstractMesh((4, 2), ("data", "model"), (kind,) * 2)
+    split = NamedSharding(mesh, P("data", None, "model"))
+    q, keys = brain(B, S, H, D, sharding=split), brain(B, S, 2, D, sharding=split)
+
+    def both_passes(q, k, v):
+        out, back = jax.vjp(partial(cudnn, mask=mask and jnp.tri(S, dtype=bool)), q, k, v)
+        return back(out)
+
+    cost = count(both_passes, q, keys, keys)
+    assert (cost.per_device.matmul_flops, cost.collectives) == (7 * PRODUCT / 8, ())
+    # Queries, the result and a gradient; keys, values and theirs, at half the size; and the mask.
+    assert cost.peak_memory_bytes < 6 * 2 * B * S * H * D / 8 + 2 * S * S
+
+
+def masked_by(hide):
+    def attend(q, data):
+        scores = hide(jnp.einsum("bqhd,bkhd->bhqk", q, q), data)
+        return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores)[..., :S], q)
+
+    return attend
+
+
+def shown(visible):
+    return lambda scores, data: jnp.where(visible(jnp.tri(S, dtype=bool), data), scores, -1e9)
+
+
+MASKS = {
+    "and padding": (shown(lambda tri, data: tri & (data > 0)), CAUSAL),
+    "or a prefix": (shown(lambda tri, data: tri | (data > 0)), 1),
+    "as floats": (shown(lambda tri, data: (tri & (data > 0)).astype(float)), CAUSAL),
+    "times padding": (shown(lambda tri, data: tri * data > 0), CAUSAL),
+    "local or global": (shown(lambda tri, data: jnp.where(data[0], tri, tri & tri.T)), CAUSAL),
+    "inverted": (lambda s, data: jnp.where(~jnp.tri(S, dtype=bool) | (data == 0), -1e9, s), CAUSAL),
+    "then scaled": (lambda s, _: jnp.where(jnp.tri(S, dtype=bool), s, -1e4) / D**0.5, CAUSAL),
+    "with a sink": (
+        lambda s, data: jnp.concatenate([shown(lambda tri, _: tri)(s, data), s[..., :1] * 0], -1),
+        CAUSAL,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask_hides_only_what_it_would_whatever_the_data(name):
+    hide, visible = MASKS[name]
+    cost = count(masked_by(hide), Q, jax.ShapeDtypeStruct((S,), "int32"))
+    assert cost.causal_model_flops == pytest.approx(2 * PRODUCT * visible, rel=0.01)
+
+
+def test_a_classifiers_padded_vocabulary_is_no_attention():
+    def loss(weights, x):
+        logits = jnp.where(jnp.arange(512) < 256, x @ weights[0], -1e9)
+        return jax.nn.log_softmax(logits)[:, 0].sum()
+
+    cost = count(jax.grad(loss, (0, 1)), [brain(64, 512)], brain(32, 64))
+    assert cost.causal_model_flops == cost.model_flops == 3 * 2 * 32 * 64 * 512
+
+
+def rows_of_attention(first, q, k, v):
+    visible = first + jnp.arange(q.shape[1])[:, None] >= jnp.arange(S)
+    return jax.nn.dot_product_attention(q, k, v, mask=visible)
+
+
+def flash_with_a_bias(q, k, v):
+    bias = jnp.zeros((B, H, S, S), q.dtype) + q[0, 0, 0, 0]
+    return heads_first(partial(flash_attention.flash_attention, ab=bias, causal=True))(q, k, v)
+
+
+def in_chunks(q, k, v):
+    chunks = jnp.arange(0, S, 256), q.reshape(B, 4, 256, H, D).swapaxes(0, 1)
+    return jax.lax.map(lambda each: rows_of_attention(*each, k, v), chunks).swapaxes(0, 1)
+
+
+def over_devices(q, k, v):
+    mesh, rows = AbstractMesh((4,), ("context",), (AxisType.Auto,)), P(None, "context")
+
+    def own_rows(*qkv):
+        return rows_of_attention(256 * jax.lax.axis_index("context"), *qkv)
+
+    return jax.shard_map(own_rows, mesh=mesh, in_specs=(rows, P(), P()), out_specs=rows)(q, k, v)
+
+
+@pytest.mark.parametrize("attend", [flash_with_a_bias, in_chunks, over_devices])
+def test_positions_that_come_from_a_grid_a_loop_or_the_device(attend):
+    assert_is_the_model(training_step(attend))
+
+
+def test_splash_with_one_block_to_a_sequence():
+    mask = splash_attention.MultiHeadMask([splash_attention.FullMask((128, 128))])
+    kernel, q = splash_attention.make_splash_mha_single_device(mask), brain(1, 128, D)
+    cost = count(jax.grad(lambda *qkv: kernel(*qkv).sum(), (0, 1, 2)), q, q, q)
+    assert cost.model_flops == pytest.approx(6 * 2 * 128**2 * D, rel=0.01)
+
+
 @pytest.mark.parametrize("implementation", ["xla", "cudnn"])
 def test_a_window(implementation):
     options = {"is_causal": True, "local_window_size": (255, 0), "implementation": implementation}
@@ -151,6 +247,15 @@ def test_jax_is_left_as_it_was():
 
 def traces_its_model_first():
     return KERNELS["cudnn"], (jax.eval_shape(partial(cudnn, scale=0.5), Q, Q, Q),) * 3
+
+
+def runs_its_model_first():
+    return cudnn, (cudnn(*[jnp.ones((1, 128, 1, D), jnp.bfloat16)] * 3),) * 3
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="it has cuDNN")
+def test_a_target_that_runs_cudnn_is_told_not_to(refusal):
+    assert "jax.eval_shape" in refusal("count", f"{__file__}:runs_its_model_first")
 
 
 def test_a_target_with_cudnn_is_planned_without_a_gpu(rows):

@@ -97,6 +97,14 @@ def test_a_branch_on_the_index():
     assert products(for_each(10, every_third)) == 4
 
 
+def test_the_gradient_of_a_branch_on_the_index():
+    def loss(w, x):
+        step = lambda x, i: (lax.cond(i % 3 == 0, lambda: x @ w, lambda: x), None)  # noqa: E731
+        return lax.scan(step, x, jnp.arange(9))[0].sum()
+
+    assert products(jax.value_and_grad(loss, (0, 1)), X) == 3 * 3
+
+
 def test_a_bound_that_is_an_argument_is_not_guessed():
     fn = lambda x, n: for_each(4, lambda i, x: squared(x, i, n))(x)  # noqa: E731
     with pytest.warns(FlopcountWarning, match="depends on the data"):
@@ -134,7 +142,9 @@ def test_trips_in_a_file_of_jobs_and_from_python(rows, tmp_path):
     cells = "solve=20 search=3", "solve = 20; search = 3", '"solve=20, search=3"'
     lines = (f'{__file__}:search,"f32[16,16]",h100,{cell}\n' for cell in cells)
     jobs.write_text("model,arg,device,while_trips\n" + "".join(lines))
-    (job,) = plan((search, (X,)), device="h100", mode="infer", while_trips={"solve": 20, "search": 3})
+    (job,) = plan(
+        (search, (X,)), device="h100", mode="infer", while_trips={"solve": 20, "search": 3}
+    )
     counted = [job.matmul_flops, *(row["matmul_flops"] for row in rows("plan", "--from", jobs))]
     assert counted == [63 * 2 * 16**3] * 4
 

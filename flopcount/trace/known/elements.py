@@ -94,7 +94,7 @@ _MOST_COMBINED = 256  # values, each of which is read apart
 @_reads(" ".join(_MAPS))
 def _map(asked: Asked) -> Array:
     name = asked.eqn.primitive.name
-    if name in asked.reader.overlooks and asked.eqn.outvars[0].aval.dtype.kind in "biu":
+    if name in asked.reader.overlooks and asked.eqn.outvars[0].aval.dtype.kind in "iu":
         for one, other in ((0, 1), (1, 0)):
             try:
                 asked.beside(one)
@@ -253,12 +253,16 @@ def _load(asked: Asked) -> Array:
 
 def _position(index: Array) -> Array:
     """Wide enough to be added to."""
-    return index if index.itemsize >= 4 else index.astype(np.int32)
+    return index if np.asarray(index).itemsize >= 4 else index.astype(np.int32)
 
 
 def grid_axis(axis: int) -> Hashable:
     """The name of an axis that a kernel asks for by its number."""
     return "axis of the grid", axis
+
+
+def device_axis(name: Hashable) -> Hashable:
+    return "axis of the mesh", name
 
 
 def _named(asked: Asked, name: Hashable) -> Index:
@@ -280,7 +284,10 @@ def _num_programs(asked: Asked) -> Array:
 @_reads("axis_index")
 def _axis_index(asked: Asked) -> Array:
     names = asked.params["axis_name"]
-    indices = [_named(asked, name) for name in (names if isinstance(names, tuple) else (names,))]
+    names = names if isinstance(names, tuple) else (names,)
+    if asked.reader.knows_devices:
+        names = [device_axis(n) if device_axis(n) in asked.runs.named else n for n in names]
+    indices = [_named(asked, name) for name in names]
     return reduce(lambda outer, index: outer * index.size + asked.reader.points(index), indices, 0)
 
 

@@ -16,7 +16,7 @@ from flopcount.trace.known.shards import Devices
 from flopcount.trace.known.sources import DEEPEST, At, Constant, Reader, Source
 from flopcount.trace.registry import BUILT_IN, Fusion
 
-_NEED_ONE_OPERAND = ("and", "or", "min", "max")
+_NEED_ONE_OPERAND = ("and", "or", "min", "max")  # for some reader to bound them
 _HINTS = ("multiple_of", "max_contiguous", "layout_cast")
 _NO_VIEW_OF_THE_SAME = ("reshape", "squeeze", "bitcast_convert_type", "freeze")
 _UNSETTLED = object()
@@ -50,8 +50,7 @@ class Frame:
             elif _is_label(eqn):
                 atom = eqn.invars[which]
             else:
-                kind = _Assembled if eqn.primitive.name == "shard_map" else Computed
-                found = kind(frame, eqn, which)
+                found = FROM_BODIES.get(eqn.primitive.name, Computed)(frame, eqn, which)
                 break
             if type(atom) is Literal:
                 found = Constant(atom.aval, atom.val)
@@ -188,3 +187,6 @@ class _Assembled(Computed):
     def element(self, at: At, reader: Reader) -> Array:
         devices, body = self.frame.mapped_by(self.eqn)
         return devices.read_result(self.which, body.result(self.which), at, reader)
+
+
+FROM_BODIES: dict[str, type[Computed]] = {"shard_map": _Assembled}  # loops.py adds the scan's

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from flopcount.trace import compat
-from flopcount.trace.known.frames import Computed, Frame
+from flopcount.trace.known.frames import FROM_BODIES, Computed, Frame
 from flopcount.trace.known.runs import Array, Index, Runs, UnknownError, check_size
-from flopcount.trace.known.sources import At, Part, Reader, Source, Unique
+from flopcount.trace.known.sources import At, Part, Reader, Source, Unique, clipped
 
 _MOST_TRIPS_FOLLOWED = 1024  # one by one, where there is no closed form
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "ne": "ne"}
@@ -101,6 +102,30 @@ def scan_body(eqn: compat.Equation, operands: Sequence[Source], around: Runs) ->
         for var, whole in zip(compat.variables(jaxpr)[1][start:], operands[start:], strict=True)
     ]
     return _carrying(jaxpr, operands[:constants], operands[constants:start], rows, runs)
+
+
+class _Stacked(Computed):
+    """What a scan gives out on each trip, such as the masks that its gradient needs."""
+
+    @cached_property
+    def _body(self) -> Frame:
+        return scan_body(self.eqn, self.operands, self.frame.runs)
+
+    def _find_fact(self, depth: int) -> Hashable:
+        if self.which < compat.scan_split(self.eqn)[1]:  # a carry
+            return None
+        inner = self._body.result(self.which).fact(depth + 1)
+        return None if inner is None else hash((id(self.eqn), self.which, inner))
+
+    def element(self, at: At, reader: Reader) -> Array:
+        if self.which < compat.scan_split(self.eqn)[1]:
+            raise UnknownError
+        index, row = self._body.runs.indices[-1], clipped(at[0], self.aval.shape[0])
+        trip = index.size - 1 - row if self.eqn.params["reverse"] else row
+        return reader.at_points({index: trip}).read(self._body.result(self.which), at[1:])
+
+
+FROM_BODIES["scan"] = _Stacked
 
 
 class WhileLoop:

@@ -5,31 +5,39 @@ from functools import lru_cache
 import jax.numpy as jnp
 import numpy as np
 
+from flopcount.trace.known.flags import FlagReader, OnEachDevice, is_choice
 from flopcount.trace.known.frames import Computed
 from flopcount.trace.known.runs import Array, Runs, UnknownError
-from flopcount.trace.known.sources import At, Reader, Source
+from flopcount.trace.known.sources import At, Source
 
-_HIDDEN_BELOW = -9_000  # the mildest mask in use, BERT's, adds −10,000
+_HIDDEN_BELOW = -9_000  # BERT's mask adds −10,000, and ALiBi's biases can add thousands
+_FILLS_BELOW = -100
 _SAMPLES = (2**14, 2**18)  # the second only where the first finds too few that are visible
 _ENOUGH_VISIBLE = 2**12
 _PRIMES = [n for n in range(2, 320) if all(n % divisor for divisor in range(2, n))]
 
 
-class _MaskReader(Reader):
-    """Reads scores as if the data were all ones, and hid nothing."""
-
-    overlooks = ("and", "or")
+class _MaskReader(OnEachDevice):
+    """Reads scores as if the data were all ones, and hid as little as it could."""
 
     def _element(self, source: Source, at: At) -> Array:
+        if source.aval.dtype == bool:
+            return FlagReader(self.points, self._depth).read(source, at)
         if not jnp.issubdtype(source.aval.dtype, jnp.floating):
             return super()._element(source, at)
+        if isinstance(source, Computed) and is_choice(source):
+            cases = [_as_fill(self.read(case, at)) for case in source.operands[1:]]
+            arms = FlagReader(self.points, self._depth).arms(source, at)
+            return np.maximum(*map(np.where, arms, cases, [-np.inf] * 2))
         try:
             return source.element(at, self)
         except UnknownError:
-            if not (isinstance(source, Computed) and source.name == "select_n"):
-                return np.float32(1)
-            cases = (self.read(case, at) for case in source.operands[1:])
-            return np.max(np.broadcast_arrays(*cases), axis=0)
+            return np.float32(1)
+
+
+def _as_fill(case: Array) -> Array:
+    """One number that takes the place of scores hides them if its exponential is nothing."""
+    return -np.inf if not np.ndim(case) and case < _FILLS_BELOW else case
 
 
 def visible_share(scores: Source, runs: Runs) -> float:

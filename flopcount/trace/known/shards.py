@@ -5,6 +5,7 @@ from typing import Any
 
 from flopcount.trace import compat
 from flopcount.trace.arrays import Aval
+from flopcount.trace.known.elements import device_axis
 from flopcount.trace.known.runs import Array, Index, Runs
 from flopcount.trace.known.sources import At, Part, Reader, Source
 from flopcount.trace.replication import axes_along
@@ -26,12 +27,10 @@ class _Shard(Part):
 
 
 class Devices:
-    """A device's own number stays unknown, so that a branch on it is priced for the busiest."""
-
     def __init__(self, eqn: compat.Equation, around: Runs) -> None:
         self._params, self.runs, self._indices = eqn.params, around, {}
         for axis, size in manual_sizes(eqn).items():
-            self.runs = self.runs.repeated(size, over_devices=True)
+            self.runs = self.runs.repeated(size, over_devices=True).naming(device_axis(axis))
             self._indices[axis] = self.runs.indices[-1]
 
     def shards(self, operands: Sequence[Source]) -> list[Source]:

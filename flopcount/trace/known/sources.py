@@ -93,6 +93,8 @@ class Reader:
 
     # Operations whose result it takes to be that of their one known operand.
     overlooks: tuple[str, ...] = ()
+    # Otherwise a device's own number is unknown, and a branch on it is priced for the busiest.
+    knows_devices = False
 
     def __init__(self, points: Points = everywhere, depth: int = 0) -> None:
         self.points = points
@@ -120,12 +122,15 @@ class Reader:
             return trip if asked is index else self.points(asked)
 
         if (index, trip) not in self._trips:
-            self._trips[index, trip] = type(self)(points, self._depth)
+            self._trips[index, trip] = self.moved_to(points)
             self._trips[index, trip]._around = self._around | {index: self}
         return self._trips[index, trip]
 
     def at_points(self, given: Mapping[Index, Array]) -> "Reader":
-        return type(self)(lambda i: given[i] if i in given else self.points(i), self._depth)
+        return self.moved_to(lambda i: given[i] if i in given else self.points(i))
+
+    def moved_to(self, points: Points) -> "Reader":
+        return type(self)(points, self._depth)
 
     def _attempt(self, source: Source, at: At) -> Array:
         self._depth += 1

@@ -17,7 +17,7 @@ from flopcount.trace.known.frames import Frame
 from flopcount.trace.known.runs import Runs
 from flopcount.trace.known.sources import Constant, Source
 from flopcount.trace.pallas.launch import as_declared, launch
-from flopcount.trace.pallas.operands import Block, Operand, statements_in
+from flopcount.trace.pallas.operands import Block, Operand, Statement, statements_in
 from flopcount.trace.pallas.scores import attention_in
 from flopcount.trace.pallas.traffic import traffic
 from flopcount.trace.references import is_remote
@@ -56,10 +56,18 @@ def _kernel(walker: "Walker", node: Node, frame: Frame, context: "Context") -> B
         supposed = "depends on the data, and is taken to cost what its cost_estimate declares"
         doubts.assume(node, "the kernel", supposed)
     walker.caveats.take_up(doubts)
-    result = Body(launch(node, ops, moved, attention_in(body, statements)))
+    depth = len(frame.runs.indices) if _has_plain_grid(node.eqn, statements) else None
+    result = Body(launch(node, ops, moved, attention_in(body, statements, depth)))
     if not doubts.assumptions:  # which name each call's own line
         walker.walked[key] = result
     return result
+
+
+def _has_plain_grid(eqn: compat.Equation, statements: Sequence[Statement]) -> bool:
+    """Whether it comes to every tile of its work, if only to skip some."""
+    mapping = eqn.params.get("grid_mapping")
+    shortens = any(each.node.name in ("while", *KERNELS) for each in statements)
+    return bool(mapping and not (mapping.num_index_operands or shortens or _is_for_gpu(eqn)))
 
 
 def _is_for_gpu(eqn: compat.Equation) -> bool:
@@ -94,7 +102,7 @@ def _programs(
     if "grid_mapping" in node.eqn.params:
         frames = [_on_grid(walker, node, operands, around, context)]
     else:
-        frames = list(_on_meshes(node.eqn, operands, around, nested=len(around.named) > 0))
+        frames = list(_on_meshes(node.eqn, operands, around, nested=grid_axis(0) in around.named))
     bodies = [(walker.walk(frame, [], context), often) for frame, often in frames]
     ops = [op for body, often in bodies for op in times(body.ops, often)]
     return Body(ops, 0, [body.graphs[0] for body, _ in bodies], runs=[n for _, n in bodies])

@@ -15,7 +15,14 @@ from flopcount.trace.arrays import elements
 from flopcount.trace.graph import Body, Node, Often
 from flopcount.trace.known.frames import Computed, Frame
 from flopcount.trace.known.sources import Source
-from flopcount.trace.pallas.operands import Operand, Statement, Window, filled_from, graphs_in
+from flopcount.trace.pallas.operands import (
+    Block,
+    Operand,
+    Statement,
+    Window,
+    filled_from,
+    graphs_in,
+)
 from flopcount.trace.references import (
     PRODUCTS,
     Reference,
@@ -40,17 +47,25 @@ class _Sequences(NamedTuple):
     width: int
 
 
-def attention_in(body: Body, statements: Sequence[Statement]) -> AttentionShares | None:
+def attention_in(
+    body: Body, statements: Sequence[Statement], plain_grid_at: int | None
+) -> AttentionShares | None:
+    """``plain_grid_at`` is the depth of its first axis, if no table or loop shortens its grid."""
     filled = filled_from(statements)
     # Tiles that do the same job on the same arrays cover the scores once between them.
     scores: dict[object, Often] = defaultdict(int)
+    in_grid: dict[object, int] = defaultdict(int)  # were no point of it skipped
     jobs = []
     for graph, often in graphs_in(body):
+        points = math.prod(index.size for index in graph.frame.runs.indices[plain_grid_at:])
+        own: dict[object, int] = defaultdict(int)
         for softmax in graph.softmaxes:
             first = softmax.scores[0]
             sides = _sides(first, graph.frame.within(first.callers), filled)
             job = sides, bool(softmax.of_probabilities), bool(softmax.of_gradients)
             scores[job] += often * softmax.size
+            own[job] += points * softmax.size
+            in_grid[job] = max(in_grid[job], own[job])
             needed = [node for node in softmax.products if node.phase != "recompute"]
             flops = often * sum(node.work.matmul_flops for node in needed if node.work)
             skips = softmax.visible < 1 or bool(graph.frame.runs.conditions)
@@ -66,10 +81,20 @@ def attention_in(body: Body, statements: Sequence[Statement]) -> AttentionShares
             if not any(skips for *_, skips in jobs):  # so the arrays hold more than it attends to
                 all_scores = min(all_scores, Fraction(1))
             unpadded = Fraction(a.width, depth)
+        if plain_grid_at is not None and (all_scores < share or _hide_sequences(sides)):
+            all_scores, gemm = Fraction(in_grid[job]) / scores[job], None
         run += flops
         every += flops * unpadded * all_scores
         visible += flops * unpadded * share
     return AttentionShares(every / run, min(visible, every) / run, gemm) if run else None
+
+
+def _hide_sequences(sides: tuple[_Sequences, _Sequences] | None) -> bool:
+    """Whether the arrays may hold several along one axis, between which a grid's axis chooses."""
+    if not sides:
+        return True
+    array = sides[0].array
+    return len(array.shape) == 2 and isinstance(array, Block) and len(array.grid) > 2
 
 
 def _depth(product: Node) -> int:

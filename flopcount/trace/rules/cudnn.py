@@ -1,6 +1,7 @@
 """cuDNN's fused attention and LSTM, priced as the matrix products that they stand for."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,9 +47,14 @@ class _Attention(NamedTuple):
         return int(widths @ np.minimum(side, queries - tops))
 
 
+def axes_of(params: Mapping[str, Any]) -> tuple[int, int]:
+    """Those of the heads and of the sequence."""
+    return (-3, -2) if params["layout"] == _HEADS_FIRST else (-2, -3)
+
+
 def _attention(op: Operation) -> _Attention:
     query, key, value = op.inputs[:3]
-    head_axis, time_axis = (-3, -2) if op.params["layout"] == _HEADS_FIRST else (-2, -3)
+    head_axis, time_axis = axes_of(op.params)
     heads, keys = query.shape[0] * query.shape[head_axis], key.shape[time_axis]
     if (
         len(op.inputs) > _PAGE_TABLE

@@ -26,6 +26,7 @@ from flopcount.trace.control import BODIES
 from flopcount.trace.meshes import Mesh
 from flopcount.trace.pallas.kernels import KERNELS
 from flopcount.trace.registry import BUILT_IN
+from flopcount.trace.sharded.cudnn import by_head, splits_by_head
 from flopcount.trace.sharded.tags import rewritten, within
 
 _SILENT = ("debug_print", "debug_callback", "inspect_sharding", "check", "dce_sink")
@@ -42,7 +43,7 @@ def batch_rank(eqn: compat.Equation) -> int | None:
     if name in _ON_MATRICES.split():
         return int(eqn.invars[0].aval.ndim) - 2
     if name.startswith(_OF_CUDNN):
-        return 1
+        return int(len({var.aval.shape[:1] for var in (*eqn.invars, *eqn.outvars)}) == 1)
     is_plain = name in BUILT_IN or (name in BODIES and name not in (*KERNELS, "call_exported"))
     return None if is_plain else 0
 
@@ -86,11 +87,17 @@ def _with_stand_ins(eqn: compat.Equation) -> compat.Equation:
         return compat.as_plain_call(eqn, rewritten(compat.callee(eqn), _with_stand_ins))
     if name == "device_put":
         return compat.as_plain_call(eqn, _with_barrier(eqn))
+    if splits_by_head(eqn):
+        return compat.as_plain_call(eqn, by_head(eqn, _along_two_axes))
     if (rank := 0 if name in _SILENT else batch_rank(eqn)) is None:
         inner = within(eqn, _with_stand_ins)
         return inner.replace(effects=compat.effects_of(inner)) if inner is not eqn else eqn
     params = {"results": tuple(var.aval for var in eqn.outvars), "batch_rank": rank}
     return eqn.replace(primitive=_stand_in, params=params, effects=frozenset())
+
+
+def _along_two_axes(operands: Sequence[Any], results: Sequence[Any]) -> Any:
+    return _stand_in.bind(*operands, results=tuple(results), batch_rank=2)
 
 
 def _with_barrier(transfer: compat.Equation) -> compat.Jaxpr:

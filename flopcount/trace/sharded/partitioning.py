@@ -16,6 +16,7 @@ from flopcount.trace.flatten import own_name
 from flopcount.trace.graph import Body, Graph, Node, Value
 from flopcount.trace.memory.roles import Roles
 from flopcount.trace.meshes import Mesh, sizes_of
+from flopcount.trace.sharded.cudnn import splits_by_head
 from flopcount.trace.sharded.device_graph import DeviceGraphs, Written
 from flopcount.trace.sharded.lowering import batch_rank, lowered
 from flopcount.trace.sharded.tags import Tagged, tag_in
@@ -97,7 +98,9 @@ def _note_stand_ins(
     """Inside a shard_map over the whole mesh, there is nothing for the partitioner to decide."""
     for tag, (*around, eqn) in enumerate(tagged.equations):
         name, rank = eqn.primitive.name, batch_rank(eqn)
-        if name != "custom_partitioning" and (rank is None or tag not in sites):
+        if name != "custom_partitioning" and (
+            rank is None or tag not in sites or splits_by_head(eqn)
+        ):
             continue
         manual = {
             a for e in around if e.primitive.name == "shard_map" for a in compat.manual_axes(e)

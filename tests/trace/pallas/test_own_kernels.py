@@ -90,6 +90,29 @@ def test_a_block_is_fetched_when_its_index_changes(row, fetches):
     assert count(fn, arr(512, 128)).bytes == (fetches + 1) * TILE_BYTES
 
 
+@pytest.mark.parametrize(
+    ("shape", "block", "place"),
+    [
+        ((4, 512, 128), (None, 128, 128), lambda head, tile: (head, tile, 0)),
+        ((4 * 512, 128), (128, 128), lambda head, tile: (4 * head + tile, 0)),
+        ((512, 4 * 128), (128, 128), lambda head, tile: (tile, head)),
+    ],
+)
+def test_attention_has_every_score_however_its_heads_are_laid_out(shape, block, place):
+    def kernel(q, k, out):
+        @pl.when(pl.program_id(2) <= pl.program_id(1))
+        def _():
+            scores = q[...] @ k[...].T
+            out[...] += jnp.exp(scores - scores.max(1, keepdims=True)) @ k[...]
+
+    rows = pl.BlockSpec(block, lambda head, i, j: place(head, i))
+    columns = pl.BlockSpec(block, lambda head, i, j: place(head, j))
+    x = arr(*shape)
+    fn = pl.pallas_call(kernel, x, grid=(4, 4, 4), in_specs=[rows, columns], out_specs=rows)
+    cost = count(fn, x, x)
+    assert (cost.matmul_flops, cost.model_flops) == (4 * 10 * 2 * PRODUCT, 4 * 16 * 2 * PRODUCT)
+
+
 def test_a_pipeline_inside_a_kernel():
     def kernel(x, out):
         block = pl.BlockSpec((128, 128), lambda i: (i, 0))
