@@ -14,6 +14,11 @@ _HOST_LINK_BYTES_PER_S = 31.5e9  # PCIe 4, only to give a sense of what is left 
 def of_function(cost: Cost, chip: Device) -> Iterator[str]:
     if cost.mesh:
         yield from _of_mesh(cost, chip)
+    elif chip.jax_devices_per_chip > 1:
+        yield (
+            f"A {chip.name} chip is {chip.jax_devices_per_chip} of JAX's devices, and the function "
+            "is taken to be spread over all of them. Unsharded, it would run on one."
+        )
     transfers = (op for op in cost.per_device.ops if op.primitive == "device_put")
     # An operation's traffic has each byte twice: as it is read, and as it is written.
     if moved := sum(op.unfused_bytes * op.repeat for op in transfers) // 2:

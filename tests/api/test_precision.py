@@ -116,6 +116,12 @@ def test_no_fit_lets_recomputation_beat_the_peak():
     assert time.total.item() == pytest.approx(PRODUCT / 197e12, rel=0.05)
 
 
+def test_an_estimate_for_a_whole_chip_of_two_devices_says_so():
+    guess = estimate(product(), "tpu-v3")
+    assert says(guess, "spread over all of them")
+    assert utilisation(product(), guess.step_s, "tpu-v3", 2).mfu == pytest.approx(guess.mfu)
+
+
 def test_a_factorisation_widens_the_range():
     """jax-ml/jax#10180 reports 0.9 s for this batch on a V100."""
     guess = estimate(count(jnp.linalg.eigh, arr(16, 1024, 1024)), "v100")

@@ -1,4 +1,4 @@
-"""Every kernel that JAX ships, with its contractions worked out by hand.
+"""Every kernel that JAX ships, with its contractions in closed form.
 
 A builder takes the kernel's module, and returns a function and its arguments.
 """
