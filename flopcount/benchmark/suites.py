@@ -109,12 +109,10 @@ def _refuse_idle_options(kinds: list[tuple[str, str]], options: BenchOptions) ->
     taken = {option for model in models for option in catalogue.options_of(model)}
     taken |= set(options.workload) if models else set()
     taken |= {"image_size", "classes"} if names & {"kernels", *KERNELS} else set()
-    taken |= {"arg", "while_trips"} if any(kind == "function" for _, kind in kinds) else set()
-    idle = [
-        name
-        for name in (*options.workload, *options.sizes, "arg", "while_trips")
-        if name not in taken
-    ]
+    of_functions = ("arg", "while_trips")
+    taken |= set(of_functions) if any(kind == "function" for _, kind in kinds) else set()
+    given = (*options.workload, *options.sizes, *of_functions)
+    idle = [name for name in given if name not in taken]
     options.refuse(idle, f"doesn't apply to {' or '.join(target for target, _ in kinds)}")
     if options.mode == "infer":
         options.refuse(Training.declared, "applies only to training, not to --mode infer")

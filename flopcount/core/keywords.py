@@ -21,12 +21,12 @@ def passes_keywords_on(
     def decorate(ours: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
         parameters = inspect.signature(ours).parameters.values()
         own = [p.name for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        first = [each.name for each in parameters].index(functions[0])
+        end = first + len(functions)
 
         @functools.wraps(ours)
         def checked(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
             __tracebackhide__ = True
-            first = next(at for at, each in enumerate(parameters) if each.name == functions[0])
-            end = first + len(functions)
             theirs = [_unfilled(fn, len(args) - end) for fn in args[first:end] if keywords]
             for key in (key for key in own if key in keywords):
                 if any(key in each and each[key].default is not each[key].empty for each in theirs):

@@ -131,7 +131,7 @@ class Job:
         return once and once * scenario.epochs
 
     def model_flops(self, samples: int) -> int:
-        return self.whole.model_flops * samples // int(self.whole.step.samples)
+        return self.whole.cost.model_flops * samples // int(self.whole.step.samples)
 
     def step(self, remat: str, layouts: Layouts) -> Step:
         whole = self._whole_with(remat)

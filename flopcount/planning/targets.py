@@ -30,9 +30,8 @@ class Targets:
         """
         if source := self.code_of(scenario):
             source = source._replace(mesh=mesh) if isinstance(source, Imported) else source
-            if (
-                call := (str(source), scenario.arg, scenario.while_trips, mesh)
-            ) not in self._functions:
+            call = str(source), scenario.arg, scenario.while_trips, mesh
+            if call not in self._functions:
                 self._functions[call] = FunctionTarget.of(
                     source, scenario.arg, scenario.stated_trips
                 )

@@ -28,8 +28,7 @@ class Whole:
     step: Step
     seams: Seams
     params: int
-    model_flops: int  # of its samples, as in a Cost
-    cost: Cost
+    cost: Cost  # of its samples
 
 
 class Target(Protocol):
@@ -71,7 +70,6 @@ class ModelTarget:
                 model_step(self.model, workload),
                 Seams.of(self.model, workload, costs),
                 sum(cost.params for cost in costs),
-                sum(cost.model_flops for cost in costs),
                 Cost(tuple(chain.from_iterable(cost.ops for cost in costs))),
             )
         return self._wholes[workload]
@@ -130,7 +128,7 @@ class FunctionTarget:
 
     def whole(self, workload: Workload) -> Whole:
         seams = Seams(workload, round(self.weight_bytes * self.weight_share))
-        return Whole(self._step, seams, self.params, self.cost.model_flops, self.cost)
+        return Whole(self._step, seams, self.params, self.cost)
 
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         name = programs.named(self.source)

@@ -165,7 +165,7 @@ def count_as_timed(
     """The cost of what `jitted` runs, and the doubts about it."""
     counted = count_quietly(fn, args, while_trips, strict=False)
     has_ints = any(isinstance(leaf, int) for leaf in jax.tree.leaves(args))
-    if not (counted[1] and has_ints) or isinstance(fn, jax.stages.Wrapped):
+    if not (counted[1] and has_ints) or is_jitted(fn):
         return counted
 
     # Whole numbers are static here, and may settle a loop's length or a branch.

@@ -50,10 +50,6 @@ class LayerCost:
     def matmul_flops(self) -> int:
         return sum(op.matmul_flops for op in self.ops)
 
-    @cached_property
-    def model_flops(self) -> int:
-        return sum(op.matmul_flops for op in self.ops if op.phase != "recompute")
-
 
 @lru_cache(maxsize=16_384)
 def layer_cost(body: Chain, input_shape: Shape, pricer: Pricer, role: Role) -> LayerCost:
