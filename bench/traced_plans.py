@@ -1,8 +1,9 @@
 """The plan of a zoo model's step, given as a function, over the plan of the model itself.
 
-python -m bench.traced_plans
+python -m bench.traced_plans development|held_out
 """
 
+import argparse
 import warnings
 
 import numpy as np
@@ -13,8 +14,8 @@ from flopcount.core.workload import Workload
 from flopcount.models.catalogue import load
 from flopcount.networks.steps import build_step
 
-# The rules in trace/merging.py were written with the first seven in view, and not the others.
-MODELS = {
+# The rules in trace/merging.py and trace/memory/ were written with these in view.
+DEVELOPMENT = {
     "gpt2": 8,
     "llama3-1b": 1,
     "resnet50": 128,
@@ -29,6 +30,21 @@ MODELS = {
     "vit_s_32": 256,
     "vae": 2048,
 }
+HELD_OUT = {
+    "resnet101": 64,
+    "resnext50_32x4d": 96,
+    "vgg13_bn": 96,
+    "densenet-bc-76-12": 256,
+    "wrn-16-8": 512,
+    "vit_t_16": 256,
+    "vit_l_32": 128,
+    "gpt2-medium": 4,
+    "pythia-410m": 2,
+    "qwen3-0.6b": 1,
+    "gemma3-270m": 2,
+    "qwen1.5-moe-a2.7b": 1,
+}
+SETS = {"development": DEVELOPMENT, "held_out": HELD_OUT}
 DEVICES = {"h100": "cuda", "tpu-v5e": "tpu"}
 
 
@@ -43,11 +59,14 @@ def ratios(name, batch, mode, precision, device):
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("models", choices=SETS)
+    models = SETS[parser.parse_args().models]
     warnings.simplefilter("ignore", flopcount.FlopcountWarning)  # some don't fit
     cases = [(precision, device) for precision in ("bf16", "fp32") for device in DEVICES]
     found = {
         (name, mode): [ratios(name, batch, mode, *case) for case in cases]
-        for name, batch in MODELS.items()
+        for name, batch in models.items()
         for mode in ("train", "infer")
     }
     for index, what in enumerate(("time", "memory")):

@@ -74,7 +74,7 @@ def estimate(cost: Cost, device: str) -> Estimate:
     if fold(device) == LOCAL:
         return _local(cost)
     chip = find_device(device)
-    cost = cost._within(chip.bytes_for_jax)
+    cost = cost._on(chip.is_tpu, chip.bytes_for_jax)
     step = Step.of(cost)
     each = chip.as_jax_device() if cost.mesh else chip
     precisions = check_precisions(step.ops.each, each)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import Any, Literal, NamedTuple
 
 from flopcount.core import cost_tree, units
@@ -29,12 +29,25 @@ class Gemm(NamedTuple):
     n: int
 
 
-class Merged(NamedTuple):
-    """What a traced kernel comes to once it is merged with its neighbours: see trace/merging.py."""
+class AsRun(NamedTuple):
+    """What an operation is timed as on an accelerator, where that isn't what it is counted as.
+
+    A traced one may stand for its neighbours too (trace/merging.py), which are then ``ABSORBED``.
+    """
 
     kind: Kind
-    traffic_share: float
-    launches: bool
+    flops: int
+    transcendentals: int
+    bytes: int
+    unfused_bytes: int
+    fused: bool
+
+    def shared(self, devices: int) -> "AsRun":
+        flops, exps, moved, unfused = (amount // devices for amount in self[1:5])
+        return AsRun(self.kind, flops, exps, moved, unfused, self.fused)
+
+
+ABSORBED = AsRun("elementwise", 0, 0, 0, 0, True)
 
 
 class Credit(NamedTuple):
@@ -58,7 +71,7 @@ class Op(NamedTuple):
     collective_bytes: int = 0
     fused: bool = False  # runs inside another operation's kernel
     gemm: Gemm | None = None
-    merged: Merged | None = None
+    as_run: AsRun | None = None
     collective: Collective | None = None  # one run of it, in a device's table
     precision: str | None = None  # of a contraction that asks for another than its dtype's
     groups: int = 1  # of a ragged product, of which each row meets one
@@ -125,6 +138,7 @@ class Cost:
     _timeline: tuple[Moment, ...] = ()
     _device_ops: tuple[Op, ...] = ()
     _frugal_memory: tuple[Holding, ...] = ()  # the peak, if no exchange were to be hidden
+    _tpu_memory: tuple[Holding, ...] = ()  # the peak there, if it was traced
     _split_evenly: bool = False  # as a guess, where the partitioner couldn't be asked
 
     @property
@@ -226,8 +240,10 @@ class Cost:
             if whole  # a device also slices and pads, which the program as written doesn't
         }
 
-    def _within(self, room: float) -> "Cost":
+    def _on(self, is_tpu: bool, room: float = inf) -> "Cost":
         """On a device with so much room, of which XLA spends only what is spare on overlap."""
+        if is_tpu:
+            return self._holding(list(self._tpu_memory))
         if not self._frugal_memory or self.peak_memory_bytes <= room:
             return self
         note = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from flopcount.core.cost import CACHE_READS, Op
+from flopcount.core.cost import ABSORBED, CACHE_READS, Op
 from flopcount.core.precisions import OPERAND_BYTES
 
 Array = NDArray[Any]
@@ -121,6 +121,7 @@ class ScalableOps(NamedTuple):
     @classmethod
     def between(cls, one: Sequence[Op], two: Sequence[Op]) -> "ScalableOps":
         """From the same operations on one sample and on two."""
+        one, two = (list(map(_as_run, ops)) for ops in (one, two))
         groups: dict[object, int] = {}
         group = np.array([groups.setdefault(_likeness(op), len(groups)) for op in one], int)
         first = np.unique(group, return_index=True)[1]
@@ -149,7 +150,7 @@ class ScalableOps(NamedTuple):
     @classmethod
     def exactly(cls, ops: Sequence[Op]) -> "ScalableOps":
         """Operations that stay as they are, since nothing says how they would scale."""
-        one = OpTable.of(list(map(_as_merged, ops)))
+        one = OpTable.of(list(map(_as_run, ops)))
         fixed = np.array(one[_SCALED])[:, None]
         never = np.zeros(fixed.shape, bool)
         phases = np.array([op.phase for op in ops], str)
@@ -175,11 +176,12 @@ class ScalableOps(NamedTuple):
         return table._replace(bytes=read, unfused_bytes=np.maximum(read, table.unfused_bytes))
 
 
-def _as_merged(op: Op) -> Op:
-    if not op.merged:
+def _as_run(op: Op) -> Op:
+    if not op.as_run:
         return op
-    kind, share, launches = op.merged
-    return op._replace(kind=kind, bytes=round(op.bytes * share), fused=op.fused or not launches)
+    if op.as_run == ABSORBED:
+        return op._replace(repeat=0)
+    return op._replace(**op.as_run._asdict(), as_run=None)
 
 
 def _likeness(op: Op) -> object:

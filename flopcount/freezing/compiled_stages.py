@@ -36,14 +36,15 @@ def compiled_stages(
         doing = f"Compiling {name} for {device.name} with {frozen} layers frozen"
         progress(doing, done, len(sample.stages))
         compiled.append(next(answers))
-        cost = trainee.cost(frozen)
+        step = trainee.step(frozen, device.is_tpu)
+        memory_bytes, ops = step.memory.total, step.ops.one
         stages.append(
             CompiledStage(
                 frozen=frozen,
-                kernels=sum(op.repeat for op in cost.ops if not op.fused),
-                predicted_s=seconds_on(trainee.step(frozen), device),
-                memory_bytes=cost.peak_memory_bytes,
-                **verification_of(compiled[-1], device, cost.peak_memory_bytes),
+                kernels=round((ops.kernel * ops.repeat).sum()),
+                predicted_s=seconds_on(step, device),
+                memory_bytes=memory_bytes,
+                **verification_of(compiled[-1], device, memory_bytes),
             )
         )
     answers.close()

@@ -21,6 +21,7 @@ from flopcount.hardware.uncertainty import Case, step_range
 class _Outlook(NamedTuple):
     device: str
     step_s: list[float]  # at every stage
+    needed_bytes: int
     memory_bytes: float | None
     price: float | None
     assumptions: list[str]
@@ -29,12 +30,8 @@ class _Outlook(NamedTuple):
 def forecast(
     trainee: Trainee, study: Study, results: Sequence[FreezeOutResult], progress: Progress
 ) -> None:
-    unfrozen = trainee.step(0)
-    needed = unfrozen.memory.total
-    device, step_s, memory_bytes, price, assumptions = (
-        _here(trainee, study, progress)
-        if study.device == LOCAL
-        else _listed(trainee, study, unfrozen)
+    device, step_s, needed, memory_bytes, price, assumptions = (
+        _here(trainee, study, progress) if study.device == LOCAL else _listed(trainee, study)
     )
     run_s = step_s[0] * study.steps(trainee.counts.batch)
     warnings = []
@@ -56,9 +53,10 @@ def forecast(
         note(result, assumptions, warnings)
 
 
-def _listed(trainee: Trainee, study: Study, unfrozen: Step) -> _Outlook:
+def _listed(trainee: Trainee, study: Study) -> _Outlook:
     assert study.device
     device = find_device(study.device)
+    unfrozen = trainee.step(0, device.is_tpu)
     assumptions = check_precisions(unfrozen.ops.each, device)
     if any(op.primitive == "softmax" for op in unfrozen.ops.each):
         assumptions.append("Attention writes out its scores, as in the step that --measure times.")
@@ -77,7 +75,8 @@ def _listed(trainee: Trainee, study: Study, unfrozen: Step) -> _Outlook:
         f"The unfrozen run's 80% range is {run_range}; hours and dollars scale with it."
     ]
     assumptions += doubts
-    return _Outlook(device.name, step_s, device.available_bytes, price, assumptions)
+    needed = unfrozen.memory.total
+    return _Outlook(device.name, step_s, needed, device.available_bytes, price, assumptions)
 
 
 def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:
@@ -96,4 +95,5 @@ def _here(trainee: Trainee, study: Study, progress: Progress) -> _Outlook:
     calibration = local_calibration(progress, speeds_needed(*costs))
     step_s = sample.fill([calibration.seconds(Step.of(cost)) for cost in costs])
     assumptions = calibration.assumptions(costs[0])
-    return _Outlook(calibration.device, step_s, device_memory().bytes, study.price, assumptions)
+    needed, room = trainee.step(0).memory.total, device_memory().bytes
+    return _Outlook(calibration.device, step_s, needed, room, study.price, assumptions)

@@ -73,15 +73,15 @@ class FunctionTrainee:
     def stage_totals(self, amount: Callable[[Step], float]) -> list[float]:
         return [amount(Step.of(cost)) for cost in self._costs]
 
-    def cost(self, frozen: int) -> Cost:
+    def _cost(self, frozen: int) -> Cost:
         if frozen not in self._jitted_costs:
             step = self.runnable(frozen)
             cost, _ = count_quietly(step.jitted(), step.abstract_args, None, strict=False)
             self._jitted_costs[frozen] = cost
         return self._jitted_costs[frozen]
 
-    def step(self, frozen: int) -> Step:
-        return Step.of(self.cost(frozen))
+    def step(self, frozen: int, on_tpu: bool = False) -> Step:
+        return Step.of(self._cost(frozen)._on(on_tpu))
 
     def runnable(self, frozen: int) -> Runnable:
         return self._loss.step(frozen, materialise)
@@ -96,7 +96,7 @@ class FunctionTrainee:
         held = sum(
             x.size * x.dtype.itemsize for x in jax.tree.leaves(self.runnable(0).abstract_args)
         )
-        needed = self.cost(0).peak_memory_bytes + (stages - 1) * held
+        needed = self._cost(0).peak_memory_bytes + (stages - 1) * held
         require_room(f"timing {stages} stages of {self._target}", None, lambda _: needed)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from flopcount.compilers.compiled import Program
-from flopcount.core.cost import Cost
 
 if TYPE_CHECKING:
     from flopcount.core.step import Step
@@ -34,9 +33,7 @@ class Trainee(Protocol):
     def stage_totals(self, amount: Callable[["Step"], float]) -> list[float]:
         """For every stage, an ``amount`` that adds up over the operations of its step."""
 
-    def cost(self, frozen: int) -> Cost: ...
-
-    def step(self, frozen: int) -> "Step": ...
+    def step(self, frozen: int, on_tpu: bool = False) -> "Step": ...
 
     def runnable(self, frozen: int) -> "Runnable": ...
 

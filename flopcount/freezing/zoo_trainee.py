@@ -6,10 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from flopcount.compilers.compiled import Program
-from flopcount.core.cost import Cost
 from flopcount.core.workload import Workload
 from flopcount.freezing.trainee import Counts
-from flopcount.models.arithmetic.model_cost import layer_costs, model_cost
+from flopcount.models.arithmetic.model_cost import layer_costs
 from flopcount.models.freezeout import stage_flops, stage_totals
 from flopcount.models.spec import Model
 from flopcount.targets import programs
@@ -43,13 +42,10 @@ class ZooTrainee:
         model, workload = self._model, self._workload
         return stage_totals(model, workload, lambda layer: amount(layer_step(layer, workload)))
 
-    def cost(self, frozen: int) -> Cost:
-        return model_cost(self._model, self._at(frozen))
-
-    def step(self, frozen: int) -> "Step":
+    def step(self, frozen: int, on_tpu: bool = False) -> "Step":
         from flopcount.models.arithmetic.model_step import model_step
 
-        return model_step(self._model, self._at(frozen))
+        return model_step(self._model, replace(self._at(frozen), on_tpu=on_tpu))
 
     def runnable(self, frozen: int) -> "Runnable":
         from flopcount.networks.steps import build_step

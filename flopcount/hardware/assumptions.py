@@ -18,6 +18,11 @@ def of_function(cost: Cost, chip: Device) -> Iterator[str]:
             f"A {chip.name} chip is {chip.jax_devices_per_chip} of JAX's devices, and the function "
             "is taken to be spread over all of them. Unsharded, it would run on one."
         )
+    if chip.is_tpu:
+        yield (
+            "A TPU is taken to store no elementwise result that a product can make as it reads, so "
+            "memory may be less than `count` gives; --verify gives the compiler's figure."
+        )
     transfers = (op for op in cost.per_device.ops if op.primitive == "device_put")
     # An operation's traffic has each byte twice: as it is read, and as it is written.
     if moved := sum(op.unfused_bytes * op.repeat for op in transfers) // 2:

@@ -102,11 +102,6 @@ def _of_function(plan: Plan) -> Iterator[str]:
     yield from job.target.assumptions
     if isinstance(job.target, FunctionTarget):
         yield from of_function(job.target.cost, job.chip)
-    if job.device.is_tpu and job.workload.training:
-        yield (
-            "A function's memory doesn't allow for what a TPU's compiler fuses, and may be twice "
-            "too high; --verify gives the compiler's figure."
-        )
     if plan.layout.replicas > 1 and job.workload.training:
         who = "The mesh is replicated, and its devices each" if job.target.mesh else None
         yield (

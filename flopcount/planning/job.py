@@ -43,7 +43,7 @@ class Job:
     def on(cls, device: Device, scenario: Scenario, target: Target, fit: Fit) -> "Job":
         """Refuses a device that can't run it."""
         device = as_stated(device, scenario)
-        job = cls(scenario, target.within(device.bytes_for_jax), device, fit)
+        job = cls(scenario, target.on(device), device, fit)
         job = job._in_whole_calls() if target.as_written else job
         device.runs_as(job.workload.precision)
         check_precisions(job.whole.cost.per_device.ops, device)

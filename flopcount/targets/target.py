@@ -11,6 +11,7 @@ from flopcount.core.peak import by_kind
 from flopcount.core.precisions import precision_of
 from flopcount.core.step import Step
 from flopcount.core.workload import Workload
+from flopcount.hardware.device import Device
 from flopcount.models.arithmetic.layer_cost import Params
 from flopcount.models.arithmetic.model_cost import layer_costs
 from flopcount.models.arithmetic.model_step import distinct_ops, model_holding, model_step
@@ -53,8 +54,8 @@ class Target(Protocol):
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         """Its runnable step, for a compiler."""
 
-    def within(self, room: float) -> "Target":
-        """As it runs on devices that each have so many bytes."""
+    def on(self, device: Device) -> "Target":
+        """With the memory that it holds there."""
 
 
 class ModelTarget:
@@ -85,7 +86,7 @@ class ModelTarget:
     def program(self, workload: Workload, mesh: Mapping[str, int]) -> Program:
         return partial(programs.lowered_step, self.model, workload, mesh)
 
-    def within(self, room: float) -> Target:
+    def on(self, device: Device) -> Target:
         return self
 
 
@@ -145,14 +146,15 @@ class FunctionTarget:
         given = self.source.mesh if isinstance(self.source, Imported) else None
         return partial(programs.function_call, name, self.arg_specs, given, bool(self.mesh))
 
-    def within(self, room: float) -> Target:
-        if (cost := self.cost._within(room)) is self.cost:
+    def on(self, device: Device) -> Target:
+        if (cost := self.cost._on(device.is_tpu, device.bytes_for_jax)) is self.cost:
             return self
-        return replace(self, cost=cost, assumptions=[*self.assumptions, cost.assumptions[-1]])
+        added = cost.assumptions[len(self.cost.assumptions) :]
+        return replace(self, cost=cost, assumptions=[*self.assumptions, *added])
 
     @cached_property
     def _step(self) -> Step:
-        return Step.of(self.cost, self.samples)
+        return Step.of(self.cost, self.samples)._replace(in_a_loop=True)
 
 
 def _share_held(cost: Cost, weight_bytes: int) -> float:

@@ -97,6 +97,7 @@ def _with_memory(ops: tuple[Op, ...], roles: Roles, arguments: Sequence[Argument
         advice=tuple(advice.on_donation(roles, arguments, peak)),
         _timeline=timeline_of(roles, arguments),
         _frugal_memory=peak_of(roles, arguments, frugal) if frugal else (),
+        _tpu_memory=peak_of(roles, arguments, graph.tpu_lifetimes),
     )
 
 

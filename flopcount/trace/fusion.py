@@ -4,8 +4,13 @@ This follows XLA's loop fusion. A map runs inside the kernels that read it, if t
 it and recomputing it in each moves fewer bytes than storing it would. Contractions take nothing in.
 """
 
+from collections.abc import Mapping, Sequence
+
 from flopcount.trace.graph import Graph, Node, Value
 from flopcount.trace.registry import Fusion
+
+Hosts = Mapping[Node, Sequence[Node]]  # the kernels that each fused node runs inside
+Reads = dict[Node, dict[Value, int]]  # the bytes of each value that each kernel reads
 
 _FUSIBLE = (Fusion.MAP, Fusion.EXPAND, Fusion.SLICE, Fusion.TRANSPOSE)
 _MOST_COPIES = 8
@@ -19,11 +24,20 @@ def fuse(graph: Graph, nested: bool) -> None:
             node.fusion = Fusion.REDUCE
         if is_fusible(node):
             node.hosts = _hosts(node)
+    for node, reads in reads_of(graph, {n: n.hosts for n in graph.nodes if n.hosts}).items():
+        node.reads = reads
+
+
+def reads_of(graph: Graph, hosts: Hosts) -> Reads:
+    """In the order of the program."""
+    reads: Reads = {node: {} for node in graph.nodes if node not in hosts}
     for node in graph.nodes:
         for value, amount in zip(node.inputs, _amounts_read(node), strict=True):
-            if value.nbytes and not (value.producer and value.producer.hosts):
-                for kernel in node.hosts or (node,):
-                    kernel.reads[value] = min(kernel.reads.get(value, 0) + amount, value.nbytes)
+            if value.nbytes and value.producer not in hosts:
+                for kernel in hosts.get(node) or (node,):
+                    own = reads[kernel]
+                    own[value] = min(own.get(value, 0) + amount, value.nbytes)
+    return reads
 
 
 def is_fusible(node: Node) -> bool:

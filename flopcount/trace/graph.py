@@ -150,7 +150,8 @@ class Graph:
     carried: list[tuple[Value, Value]] = field(default_factory=list)  # into a trip, and out of it
     softmaxes: list["Softmax"] = field(default_factory=list)
     frame: "Frame" = field(init=False)  # unless it is the partitioner's
-    lifetimes: "Lifetimes" = field(init=False)
+    lifetimes: "Lifetimes" = field(init=False)  # on a GPU
+    tpu_lifetimes: "Lifetimes" = field(init=False)
 
     def carry(self, inputs: Sequence[Value]) -> None:
         """Make it a loop's body, whose first results are these inputs of its next trip."""

@@ -1,112 +1,155 @@
 """Kernels merged into whole layers, which is the form that the catalogue's constants describe.
 
 They are fitted to zoo models, in which a norm or a softmax is one kernel and an activation rides on
-the contraction before it. Loop fusion leaves several kernels for each, and priced one by one those
-come out a third slower. So the maps and reductions between two contractions are taken together:
+the contraction before it. XLA leaves several kernels for each, and priced one by one those come out
+a third slower. So the maps and reductions between two contractions are taken together:
 
-- They read what comes from outside once, and once more for every two reductions that they must
-  wait for. A mean and a variance, or a maximum and a sum, are gathered in one pass.
+- They read what comes from outside once. What leads into their statistics is read once more for
+  every two that they must wait for, as a mean and a variance are gathered in one pass. A norm of
+  rows needs no such pass, since each row stays on the chip.
 - If they wait for none, and give back no more than a contraction gave them, they are its epilogue.
-- A layer's updates are one launch, and so are the casts of its weights.
+- Products that are summed into one gradient are read as one, since each can add to the one before.
+- A layer's updates are one launch, and so are the casts of all the weights.
 
 Only predictions for a listed device use this. Counted traffic and calibrations follow the kernels.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-from flopcount.core.cost import Merged, Op
-from flopcount.trace.graph import Node, Value
+from flopcount.core.cost import ABSORBED, AsRun
+from flopcount.trace.graph import Graph, Node, Value
+from flopcount.trace.groups import Dataflow
+from flopcount.trace.layers import full_scope
+from flopcount.trace.memory.storage import Kernels
 from flopcount.trace.registry import Fusion
 
-_SCALAR_BYTES = 8  # a rate or a count, which joins nothing to anything
-_LEAST_SHARE = 1 / 8  # of its group's largest kernel; smaller ones work on the statistics
-
-_UNMERGED = (Fusion.KERNEL, Fusion.UPDATE)
-
-_Readers = Mapping[Value, Sequence[Node]]
+_LEAST_SHARE = 1 / 8  # of its group's largest array; smaller ones are statistics
+_STATISTIC_BYTES = 4
+_ON_CHIP_BYTES = 2**17  # the shared memory of one of a GPU's cores
 
 
-def merged(kernels: Mapping[Node, Op]) -> dict[Node, Merged]:
-    """``kernels`` are the nodes that aren't fused, in order, each with its operation."""
-    stages: dict[Node, int] = {}  # how many kernels that stand alone it comes after
-    readers = defaultdict(list)
-    for node in kernels:
-        stage = 0
-        for value in node.reads:
-            readers[value].append(node)
-            if (by := value.producer) and by in stages:
-                stage = max(stage, stages[by] + _parts(value, by))
-        stages[node] = stage
-
-    found: dict[Node, Merged] = {}
-    launched = set()
-    for group in _groups(stages, readers):
-        ops = {node: kernels[node] for node in group}
-        first, largest = group[0], max(ops.values(), key=lambda op: op.bytes)
-        waits = _reductions_waited_for(ops, largest.bytes)
-        reads = {v: size for n in group for v, size in n.reads.items() if v.producer not in ops}
-        outputs = (value for node in group for value in node.outputs)
-        written = [v.nbytes for v in outputs if v.returned or not ops.keys() >= set(readers[v])]
-        moved = sum(reads.values()) * (1 + (waits + 1) // 2) + sum(written)
-        kind, launches = "reduction" if waits else largest.kind, True
-        given = [size for v, size in reads.items() if _just_multiplied(v, stages, first)]
-        if first.phase == "other" or not stages[first]:
-            launches = (layer := (first.phase, largest.scope[:1])) not in launched
-            launched.add(layer)
-        elif given and not waits and max(written, default=0) <= 2 * max(given):  # or widened
-            moved, kind, launches = (
-                moved - max(given) - max(written, default=0),
-                "elementwise",
-                False,
-            )
-        share = min(moved / (sum(op.bytes for op in ops.values()) or 1), 1)
-        found |= {node: Merged(kind, share, launches and node is first) for node in group}
+def merged(graph: Graph, kernels: Kernels) -> dict[Node, AsRun]:
+    """Each group is timed as one of its nodes. Kernels that stand alone are left out."""
+    flow = Dataflow(kernels)
+    groups = [_Group(nodes, flow) for nodes in flow.groups()]
+    group_of = {node: group for group in groups for node in group.sizes}
+    found = {}
+    for node in reversed(graph.nodes):
+        is_fused = node not in flow.reads  # and then it goes with its first reader
+        if group := group_of.get(node.outputs[0].users[-1] if is_fused else node):
+            group_of[node] = group
+            group.take_arithmetic_of(node)
+        if group or is_fused:
+            found[node] = ABSORBED
+    launched: set[object] = set()
+    for group in groups:
+        found[max(group.sizes, key=group.sizes.__getitem__)] = group.as_run(launched)
     return found
 
 
-def _stands_alone(node: Node) -> bool:
-    return node.fusion in _UNMERGED or "window" in node.name or node.name == "concatenate"
+class _Group:
+    def __init__(self, kernels: Sequence[Node], flow: Dataflow) -> None:
+        self._flow, self._first = flow, kernels[0]
+        self._flops = self._transcendentals = 0
+        # Each kernel, in order, with the bytes of its largest array.
+        self.sizes = {
+            node: max([0, *flow.reads[node].values(), *(v.nbytes for v in node.outputs)])
+            for node in kernels
+        }
 
+    def take_arithmetic_of(self, node: Node) -> None:
+        if node.work:
+            self._flops += node.work.flops
+            self._transcendentals += node.work.transcendentals
 
-def _parts(value: Value, producer: Node) -> bool:
-    """Whether all of a value must be written before it is read, as when it is read shifted."""
-    return _stands_alone(producer) or any(user.fusion is Fusion.SLICE for user in value.users)
+    def as_run(self, launched: set[object]) -> AsRun:
+        """``launched`` gathers what groups that share a launch have in common."""
+        reads, written, waited_for = self._reads(), self._written(), self._waited_for()
+        moved = alone = sum(reads.values()) + sum(written) + self._read_again(waited_for, reads)
+        fused = False
+        if (shared := self._shared_launch()) is not None:
+            fused = shared in launched
+            launched.add(shared)
+        elif not waited_for:
+            given = max([0, *(size for v, size in reads.items() if self._just_multiplied(v))])
+            if given and (result := max([0, *written])) <= 2 * given:  # it may be widened
+                moved, fused = moved - given - result, True
+        amounts = self._flops, self._transcendentals, moved, alone
+        return AsRun("reduction" if waited_for else "elementwise", *amounts, fused)
 
+    def _reads(self) -> dict[Value, int]:
+        reads: Counter[Value] = Counter()
+        summed: dict[object, Value] = {}
+        for node in self.sizes:
+            for value, size in self._flow.reads[node].items():
+                by = self._flow.product_behind(value)
+                is_gradient = by and by.phase == node.phase == "backward"
+                is_summed = is_gradient and summed.setdefault(value.shape, value) is not value
+                if not is_summed and value.producer not in self.sizes:
+                    reads[value] = min(reads[value] + size, value.nbytes)
+        return reads
 
-def _just_multiplied(value: Value, stages: Mapping[Node, int], reader: Node) -> bool:
-    by = value.producer
-    return bool(by and by.work and by.work.matmul_flops and stages[by] + 1 == stages[reader])
+    def _written(self) -> list[int]:
+        readers = self._flow.readers
+        return [
+            value.nbytes
+            for node in self.sizes
+            for value in node.outputs
+            if value.returned or any(reader not in self.sizes for reader in readers[value])
+        ]
 
+    def _waited_for(self) -> set[Node]:
+        """The reductions of the data that a later pass over it depends on."""
+        if len(self.sizes) == 1:
+            return set()
+        least = _LEAST_SHARE * max(self.sizes.values())
+        passes = {node for node, size in self.sizes.items() if size > least}
+        return {node for node in self._leading_to(passes) & passes if node.fusion is Fusion.REDUCE}
 
-def _groups(stages: Mapping[Node, int], readers: _Readers) -> list[list[Node]]:
-    """The kernels of one stage and phase that touch the same arrays, each group in order."""
-    leaders = {node: node for node in stages if not _stands_alone(node)}
+    def _read_again(self, waited_for: set[Node], reads: dict[Value, int]) -> int:
+        if not (reductions := set(filter(self._takes_a_pass, waited_for))):
+            return 0
+        behind: dict[Node | None, int] = {}  # the longest chain of those
+        for node in self.sizes:
+            before = (behind.get(value.producer, 0) for value in self._flow.reads[node])
+            behind[node] = max(before, default=0) + (node in reductions)
+        nodes = reductions | self._leading_to(reductions)
+        sources = {value for node in nodes for value in self._flow.reads[node]}
+        return (max(behind.values()) + 1) // 2 * sum(reads.get(value, 0) for value in sources)
 
-    def leader(node: Node) -> Node:
-        while leaders[node] is not node:
-            leaders[node] = leaders[leaders[node]]
-            node = leaders[node]
-        return node
+    def _leading_to(self, ends: Iterable[Node]) -> set[Node]:
+        found, left = set(), list(ends)
+        while left:
+            for value in self._flow.reads[left.pop()]:
+                if (by := value.producer) and by in self.sizes and by not in found:
+                    found.add(by)
+                    left.append(by)
+        return found
 
-    for value, nodes in readers.items():
-        seen: dict[object, Node] = {}
-        for node in (value.producer, *nodes) if value.nbytes > _SCALAR_BYTES else ():
-            if node and node in leaders:
-                leaders[leader(node)] = leader(seen.setdefault((stages[node], node.phase), node))
-    groups = defaultdict(list)
-    for node in leaders:
-        groups[leader(node)].append(node)
-    return list(groups.values())
+    def _takes_a_pass(self, reduction: Node) -> bool:
+        """All do but a norm's along rows. A softmax is known by its maximum, backwards too."""
+        row = self.sizes[reduction] * _STATISTIC_BYTES // (reduction.outputs[0].nbytes or 1)
+        if 0 in reduction.eqn.params.get("axes", (0,)) or row > _ON_CHIP_BYTES:
+            return True
+        reads, readers = self._flow.reads[reduction], self._flow.readers
+        return any(node.name == "reduce_max" for value in reads for node in readers[value])
 
+    def _shared_launch(self) -> object:
+        first, readers = self._first, self._flow.readers
+        if first.phase != "other":
+            if self._flow.stages[first]:
+                return None
+            results = next(reversed(self.sizes)).outputs
+            if any(node.work and node.work.gemm for value in results for node in readers[value]):
+                return "operands"
+        return first.phase, full_scope(first)[:1]
 
-def _reductions_waited_for(ops: Mapping[Node, Op], largest: int) -> int:
-    """The longest chain of them that a pass over the data depends on."""
-    behind: dict[Node | None, int] = {}
-    most = 0
-    for node, op in ops.items():
-        behind[node] = max((behind.get(value.producer, 0) for value in node.reads), default=0)
-        if op.bytes > _LEAST_SHARE * largest:
-            most = max(most, behind[node])
-            behind[node] += op.kind == "reduction"
-    return most
+    def _just_multiplied(self, value: Value) -> bool:
+        """Whether a contraction has just made it, for this group alone."""
+        flow, first = self._flow, self._first
+        if not (by := flow.product_behind(value)) or by.phase != first.phase:
+            return False
+        if any(n.phase == first.phase and n not in self.sizes for n in flow.readers[value]):
+            return False
+        return flow.stages[by] + 1 == flow.stages[first] or first in flow.shortcuts

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from flopcount.core.cost import Op
+from flopcount.core.cost import AsRun, Op
 from flopcount.trace.arrays import dtype_name
 from flopcount.trace.fusion import fuse, traffic
 from flopcount.trace.graph import Body, Graph, Node, whole_if_it_is
 from flopcount.trace.layers import full_scope
 from flopcount.trace.memory.liveness import lay_out
+from flopcount.trace.memory.storage import kernels_of
 from flopcount.trace.merging import merged
 from flopcount.trace.registry import Work
 from flopcount.trace.sites import phase_inside, prefix, transforms
@@ -17,15 +18,18 @@ _NO_WORK = Work()
 
 def tabulate(graph: Graph, nested: bool, names_layers: bool) -> Body:
     fuse(graph, nested)
-    own = {node: _own_ops(node) for node in graph.nodes}
-    for node, merger in merged({n: ops[0] for n, ops in own.items() if not n.hosts}).items():
-        own[node][0] = own[node][0]._replace(merged=merger)
-    ops = [op for n in graph.nodes for op in (_lifted(n, n.body) if n.body else own[n])]
-    graph.lifetimes = lay_out(graph)
+    kernels = kernels_of(graph)
+    lay_out(graph, kernels)
+    as_run = merged(graph, kernels)
+    ops = [
+        op
+        for node in graph.nodes
+        for op in (_lifted(node, node.body) if node.body else _own_ops(node, as_run.get(node)))
+    ]
     return Body(ops, graph.lifetimes.working_bytes, (graph,), names_layers)
 
 
-def _own_ops(node: Node) -> list[Op]:
+def _own_ops(node: Node, as_run: AsRun | None) -> list[Op]:
     work = node.work or _NO_WORK
     kind = node.rule.kind if node.rule else "other"
     by_users_rule = kind == "other" and work.matmul_flops > 0
@@ -40,6 +44,7 @@ def _own_ops(node: Node) -> list[Op]:
         work.collective_bytes,
         bool(node.hosts),
         work.gemm,
+        as_run,
         collective=work.collective,
         precision=work.precision,
         groups=work.groups,

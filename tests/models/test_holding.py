@@ -21,7 +21,8 @@ def saved(body, shape, precision="fp32", flash=False, on_tpu=False):
 @pytest.mark.parametrize(
     ("body", "images"),
     [
-        ((CONV, Norm("batch"), RELU, Pool("max", 2, 2)), 2),  # the input and the convolution's
+        ((CONV, Norm("batch"), RELU, Pool("max", 3, 2, 1)), 2),  # the input and the convolution's
+        ((CONV, Norm("batch"), RELU, Pool("max", 2, 2)), 3),  # and the zeros of the pool's gradient
         ((CONV, Norm("batch"), RELU, CONV), 3),  # and the ReLU's, which a convolution reads
         ((CONV, RELU, CONV), 3),
     ],

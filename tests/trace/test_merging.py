@@ -1,12 +1,11 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import pytest
 
 import flopcount
 from flopcount.core.step import Step
-from flopcount.core.workload import Workload
-from flopcount.models.catalogue import load
-from flopcount.networks.steps import build_step
 
 X = jax.ShapeDtypeStruct((512, 512), "float32")
 SIZE = 4 * 512**2
@@ -45,14 +44,32 @@ def test_what_is_read_shifted_must_be_written_first():
     assert sweeps_and_launches(smoothed)[0] == flopcount.count(smoothed, X).bytes / SIZE > 10
 
 
-@pytest.mark.parametrize(
-    ("name", "mode", "batch"),
-    [("gpt2", "train", 8), ("vgg11", "train", 64), ("resnet18", "infer", 256)],
-)
-def test_a_traced_model_is_planned_as_the_model_is(name, mode, batch):
-    step = build_step(load(name), Workload(mode, batch, "bf16"), platform="cuda")
-    same = {"device": "h100", "devices": 1, "mode": mode}
-    (traced,) = flopcount.plan((step.jitted(), step.abstract_args), **same)
-    (zoo,) = flopcount.plan(name, batch=batch, micro_batch=batch, attention="plain", **same)
-    assert (traced.batch, traced.matmul_flops) == (zoo.batch, zoo.matmul_flops)
-    assert traced.step_s == pytest.approx(zoo.step_s, rel=0.07)
+def test_a_norm_takes_a_pass_for_its_statistics_unless_they_are_of_rows():
+    rows, columns = (sweeps_and_launches(partial(jax.nn.standardize, axis=at)) for at in (1, 0))
+    assert (rows, columns) == ((pytest.approx(2, rel=0.01), 1), (pytest.approx(3, rel=0.01), 1))
+
+
+def test_a_shortcut_is_added_by_its_product_and_a_norm_after_it_is_a_kernel():
+    product, _ = sweeps_and_launches(lambda x: x @ x)
+    assert sweeps_and_launches(lambda x: x @ x + x) == (product + 1, 1)
+    normed = sweeps_and_launches(lambda x: jax.nn.standardize(x @ x + x))
+    assert normed == (pytest.approx(product + 1 + 2, rel=0.01), 2)
+
+
+def test_a_lookup_beside_a_reduction_leaves_it_its_two_passes():
+    def loss(x):
+        return jax.nn.logsumexp(x, 1) - x[jnp.arange(512), jnp.arange(512)]
+
+    assert sweeps_and_launches(loss)[0] == pytest.approx(2, rel=0.01)
+
+
+def test_what_is_fused_takes_no_time_but_that_of_its_arithmetic():
+    def chain(x):
+        for _ in range(100):
+            x = x * 2
+        return x
+
+    assert sweeps_and_launches(chain) == (2, 1)
+    table = Step.of(flopcount.count(chain, X)).ops.table(1, 1)
+    assert table.repeat.sum() == 1
+    assert (table.vector_flops * table.repeat).sum() == 100 * 512**2

@@ -80,9 +80,34 @@ def test_a_max_pools_gradient_writes_out_where_each_maximum_was():
         return lax.reduce_window(x, -jnp.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID").sum()
 
     cost = count(jax.grad(pooled), arr(16, 64, 64, 16))
-    assert cost.peak_memory_bytes == pytest.approx(
-        (2 + 6 / 4) * 4 * MIB, rel=0.01
-    )  # and a cotangent
+    assert cost.peak_memory_bytes == pytest.approx((2 + 5 / 4) * 4 * MIB, rel=0.01)
+
+
+def test_a_residual_stream_is_stored_once_and_not_summed_again_from_its_terms():
+    """The input, the stream, a layer's activation and its product, however many layers."""
+
+    def network(x, w):
+        for _ in range(6):
+            x = x + jax.nn.relu(x) @ w
+        return x.sum()
+
+    peak = count(network, arr(4096, 64), arr(64, 64)).peak_memory_bytes
+    assert peak == pytest.approx(4 * MIB, rel=0.01)
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_a_tpu_stores_no_activation_that_a_product_can_make_as_it_reads(devices):
+    """A GPU keeps eight products and their ReLUs. Both hold the input and some gradients."""
+
+    def loss(weights, x):
+        for w in weights:
+            x = jax.nn.relu(x @ w)
+        return jnp.square(x).sum()
+
+    x = on(mesh_of(data=devices), (4096 * devices, 64), "data")
+    cost = count(jax.grad(loss), [arr(64, 64)] * 8, x)
+    assert 9 * MIB < estimate(cost, "tpu-v5e").memory_bytes < 11.5 * MIB
+    assert estimate(cost, "h100").memory_bytes > 15 * MIB
 
 
 def test_a_rematerialised_scan_is_near_the_compilers():

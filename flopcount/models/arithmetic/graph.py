@@ -18,6 +18,7 @@ class Tensor:
     shape: Shape
     storage: object = field(default_factory=object)  # shared by reshaped views
     is_scores: bool = False  # which a fused attention kernel never writes to memory
+    is_narrowed: bool = False  # scores that leave their softmax in the activations' precision
 
     @cached_property
     def size(self) -> int:
@@ -56,6 +57,8 @@ class Call:
     mask: Mask | None = None  # of attention's scores
     routing: Routing | None = None  # if each expert has weights of its own for it
     cache_read: int = 0  # numbers, beside its inputs
+    window: int = 1  # the pixels whose gradients are summed into that of one input
+    is_padded: bool = False  # of a pool
 
     @property
     def is_adapter(self) -> bool:
@@ -101,7 +104,8 @@ class _Builder:
             case spec.Conv(features, kernel, stride, groups):
                 sides = _slide(leading, kernel, stride, node.padding)
                 gemm = Gemm(groups, prod(sides), kernel**2 * width // groups, features // groups)
-                return self.biased(self.weighted("conv", x, (*sides, features), gemm), node.bias)
+                y = self.weighted("conv", x, (*sides, features), gemm, window=kernel**2)
+                return self.biased(y, node.bias)
             case spec.ConvTranspose(features, kernel, stride):
                 gemm = Gemm(1, prod(leading), width, kernel**2 * features)
                 shape = (*(side * stride for side in leading), features)
@@ -121,7 +125,9 @@ class _Builder:
             case spec.Pool(kind, window, stride, padding):
                 y = Tensor((*_slide(leading, window, stride, padding), width))
                 keeps = (x,) if kind == "max" else ()
-                return self.add(Call(f"{kind}_pool", "reduction", (x,), y, keeps))
+                return self.add(
+                    Call(f"{kind}_pool", "reduction", (x,), y, keeps, is_padded=padding > 0)
+                )
             case spec.AdaptivePool(size):
                 if leading == [size, size]:
                     return x
@@ -249,7 +255,8 @@ class _Builder:
         sinks: bool = False,
     ) -> Tensor:
         length = q.shape[0]
-        scores, weights = (Tensor((heads, length, length), is_scores=True) for _ in range(2))
+        scores = Tensor((heads, length, length), is_scores=True)
+        weights = Tensor(scores.shape, is_scores=True, is_narrowed=True)
         gemm = Gemm(heads, length, q.shape[1] // heads, length)
         self.add(Call("attention_scores", "attention", (q, k), scores, (q, k), 0, gemm, "", mask))
         self.add(Call("softmax", "reduction", (scores,), weights, (weights,), heads * sinks))
@@ -287,9 +294,9 @@ class _Builder:
         gemm, y = Gemm(1, prod(leading), width, features), Tensor((*leading, features))
         return self.add(Call(name, "matmul", (x,), y, (x,), width * features, gemm, role))
 
-    def weighted(self, name: str, x: Tensor, shape: Shape, gemm: Gemm) -> Tensor:
+    def weighted(self, name: str, x: Tensor, shape: Shape, gemm: Gemm, window: int = 1) -> Tensor:
         params = gemm.batch * gemm.k * gemm.n
-        return self.add(Call(name, "conv", (x,), Tensor(shape), (x,), params, gemm))
+        return self.add(Call(name, "conv", (x,), Tensor(shape), (x,), params, gemm, window=window))
 
     def biased(self, x: Tensor, bias: bool) -> Tensor:
         if not bias:

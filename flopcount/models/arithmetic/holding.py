@@ -7,11 +7,18 @@ library, and read their operands from memory. On a TPU they fuse like the rest.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from flopcount.models.arithmetic.graph import Call, Tensor
 from flopcount.models.arithmetic.pricing import Pricer
 
 _FLOAT32_BYTES = 4
+
+
+class Held(NamedTuple):
+    saved_bytes: int  # activations held from the forward pass until the backward
+    working_bytes: int  # what it needs beyond those while it runs
+    largest_bytes: int = 0  # of the arrays among that, in inference
 
 
 @dataclass(frozen=True)
@@ -37,29 +44,42 @@ class Holdings:
                     while len(sources.get(x.storage, ())) == 1:
                         (x,) = sources[x.storage]
                     stored[x.storage] = x
-        return list(stored.values())
+        if self.pricer.on_tpu:  # the next layer counts the output, which stands for its source
+            x = self.calls[-1].output
+            while len(sources.get(x.storage, ())) == 1:
+                (x,) = sources[x.storage]
+            stored.pop(x.storage, None)
+        return [*stored.values(), *self._zeros()]
+
+    def _zeros(self) -> list[Tensor]:
+        """A pool's gradient starts as zeros, which a GPU writes along with a ReLU's own."""
+        pools = (call for call in self.calls if call.name == "max_pool" and call.keeps)
+        return [
+            Tensor(call.inputs[0].shape)
+            for call in pools
+            if not (self.pricer.on_tpu or call.is_padded)
+        ]
 
     def bytes(self, tensors: Sequence[Tensor]) -> int:
-        """Attention's weights are stored once they are narrowed, and its scores in float32."""
-        weights = [call.output for call in self.calls if call.name == "softmax"]
-        wide = self.pricer.bytes(x for x in weights if x in tensors)
         logits = [x for call in self.calls if call.name == "loss" for x in call.inputs]
         whole = self.pricer.bytes(x for x in logits if x in tensors)
         spared = whole - whole // self.loss_chunks
-        return self.pricer.bytes(tensors) - wide + wide * self._width // _FLOAT32_BYTES - spared
+        return self.pricer.bytes(tensors) - self.pricer.narrowing(tensors) - spared
 
-    def forward_bytes(self) -> int:
-        """The most that is alive at once in inference, a shortcut included."""
+    def in_inference(self, batch: Tensor | None) -> Held:
+        """The most that is alive at once, a shortcut included, besides the ``batch``."""
         alive: dict[object, Tensor] = {}
-        most = 0
+        most = Held(0, 0)
         for call in reversed(self.calls):
             alive.pop(call.output.storage, None)
             in_place = self._is_fused(call) or (
                 call.kind == "elementwise" and call.inputs[0].storage not in alive
             )
-            alive |= {x.storage: x for x in call.inputs}
-            written = [] if in_place else [call.output]
-            most = max(most, self.pricer.bytes([*alive.values(), *written]))
+            alive |= {
+                x.storage: x for x in call.inputs if not batch or x.storage is not batch.storage
+            }
+            sizes = [self.bytes([x]) for x in (*alive.values(), *[call.output] * (not in_place))]
+            most = max(most, Held(0, sum(sizes), max(sizes, default=0)))
         return most
 
     def backward_bytes(self, no_gradient: Tensor | None) -> int:

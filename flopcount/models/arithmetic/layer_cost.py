@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flopcount.core.cost import Op
 from flopcount.core.workload import ATTENDED, is_kept
 from flopcount.models.arithmetic.graph import Call, LayerGraph, Tensor, Variant, graph_of
-from flopcount.models.arithmetic.holding import Holdings
+from flopcount.models.arithmetic.holding import Held, Holdings
 from flopcount.models.arithmetic.pricing import Pricer
 from flopcount.models.spec import Chain, Shape
 
@@ -48,11 +48,6 @@ class Params(NamedTuple):
     def bytes_in_use(self, width: int) -> int:
         """With those that train cast to ``width`` bytes."""
         return width * self.trainable + self.frozen_bytes
-
-
-class Held(NamedTuple):
-    saved_bytes: int  # activations held from the forward pass until the backward
-    working_bytes: int  # what it needs beyond those while it runs
 
 
 @dataclass(frozen=True)
@@ -143,14 +138,17 @@ class _Passes:
 
     def held(self, checkpoints: list[Tensor] | None) -> Held:
         graph, role, held = self.graph, self._role, self._holdings
+        is_the_batch = role.reads_batch and held.pricer.precision.activation_bytes == 4
         if not role.optimizer:
-            return Held(0, held.forward_bytes())
+            return held.in_inference(graph.input if is_the_batch else None)
         saved, working = self._without_remat
         if checkpoints:
             saved, working = checkpoints, working + held.bytes(saved)
         elif not role.has_loss:  # the next layer counts this one's output, as its own input
             saved = [x for x in saved if x.storage is not graph.output.storage]
-        if role.reads_batch and held.pricer.precision.activation_bytes == 4:
+        # XLA puts a concatenation together again from its parts, which the next whole one counts.
+        grows = held.pricer.by_xla and not checkpoints and self.calls[-1].name == "concatenate"
+        if is_the_batch or grows:
             saved = [x for x in saved if x.storage is not graph.input.storage]
         return Held(held.bytes(saved), working)
 

@@ -22,6 +22,7 @@ def layer_costs(model: Model, workload: Workload, linear: bool = False) -> list[
     pricer = Pricer(
         *(workload.batch, precision, workload.flash, workload.on_tpu),
         *(quantised, workload.kv_precision, not (linear and model.experts)),
+        by_xla=workload.stack == "jax",
     )
     cached = workload.context if workload.mode == DECODE else 0
     variant = Variant(workload.lora, workload.capacity_factor, cached)
@@ -34,7 +35,7 @@ def layer_costs(model: Model, workload: Workload, linear: bool = False) -> list[
         if alike and layer.body is model.layers[index - 1].body and shape == entered:
             costs.append(costs[-1])
             continue
-        role = Role()
+        role = Role(reads_batch=index == 0)
         if index >= first_active:
             role = Role(
                 optimizer=workload.optimizer or model.optimizer,
@@ -56,6 +57,10 @@ def layer_costs(model: Model, workload: Workload, linear: bool = False) -> list[
 
 def input_shape(model: Model, workload: Workload) -> Shape:
     return (1,) if workload.mode == DECODE else model.input_shape
+
+
+def batch_bytes(model: Model, workload: Workload) -> int:
+    return 4 * workload.batch * prod(input_shape(model, workload))
 
 
 def first_trained(model: Model, workload: Workload) -> int:
@@ -104,11 +109,14 @@ def moments(model: Model, workload: Workload, costs: Sequence[LayerCost]) -> Ite
     weights = sum(weight_bytes(cost, workload) for cost in costs)
     gradients = 4 * sum(cost.params.trainable for cost in costs)
     optimizer = OPTIMIZERS[workload.optimizer or model.optimizer].slots * gradients
-    batch = 4 * workload.batch * prod(input_shape(model, workload))
+    batch = batch_bytes(model, workload)
+    # XLA sets the result's memory aside before it starts, and lends it to one temporary at a time.
+    result = costs[-1].output_bytes if workload.stack == "jax" and not workload.training else 0
     saved = copies = 0
     for cost in costs:
         saved += cost.held.saved_bytes
         copies += cast_bytes * cost.params.trainable
-        working = batch + cost.held.working_bytes
+        lent = cost.held.largest_bytes if cost.held.largest_bytes <= result else 0
+        working = batch + cost.held.working_bytes + result - lent
         yield Memory(weights, gradients * cost.trains, optimizer, saved, working, copies)
         gradients -= 4 * cost.params.trainable

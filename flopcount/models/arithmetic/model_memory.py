@@ -9,7 +9,13 @@ from flopcount.core.peak import Holding, Moment, by_kind, gathered
 from flopcount.core.workload import Workload
 from flopcount.models.arithmetic.cache import cache_bytes
 from flopcount.models.arithmetic.layer_cost import LayerCost
-from flopcount.models.arithmetic.model_cost import layer_costs, model_cost, moments, weight_bytes
+from flopcount.models.arithmetic.model_cost import (
+    batch_bytes,
+    layer_costs,
+    model_cost,
+    moments,
+    weight_bytes,
+)
 from flopcount.models.spec import Model
 
 _FLOPS_PER_BYTE = 200  # about where accelerators stop waiting for memory
@@ -47,21 +53,24 @@ def _at_peak(
             yield Holding(own.activations - before.activations, "activations", name)
             yield Holding(own.copies - before.copies, "temporaries", name, "(cast weights)")
     working = costs[peak].held.working_bytes
+    batch = batch_bytes(model, workload)
     yield Holding(working, "temporaries", model.layers[peak].name)
-    yield Holding(held[peak].workspace - working, "inputs", model.layers[0].name, "(the batch)")
+    yield Holding(held[peak].workspace - working - batch, "results", model.layers[-1].name)
+    yield Holding(batch, "inputs", model.layers[0].name, "(the batch)")
 
 
 def _timeline(
     model: Model, workload: Workload, costs: Sequence[LayerCost], held: Sequence[Memory]
 ) -> tuple[Moment, ...]:
     """Each layer forwards, each that trains backwards, and then the update."""
-    batch = held[0].workspace - costs[0].held.working_bytes
+    batch = batch_bytes(model, workload)
     inferring, cache = costs, cache_bytes(model, workload)
     if workload.training:
         inferring = layer_costs(model, replace(workload, mode="infer", frozen=0, remat="none"))
     stages = []
     for cost, alone, memory in zip(costs, inferring, held, strict=True):
         working = min(memory.workspace, batch + alone.held.working_bytes)
+        working = working if workload.training else memory.workspace
         forward = memory._replace(gradients=0, workspace=working)
         stages.append(("forward", _effort([cost], "forward"), forward))
     backward = [(cost, memory) for cost, memory in zip(costs, held, strict=True) if cost.trains]

@@ -67,7 +67,7 @@ def _as_run(ops: Iterable[Op], workload: Workload) -> Iterator[Op]:
     """Written out, attention is plain matmuls. Fused, its softmax is part of the kernel."""
     for op in ops:
         if op.kind == "attention" and not workload.flash:
-            yield op._replace(kind="matmul")
+            yield op._replace(kind="matmul", as_run=op.as_run and op.as_run._replace(kind="matmul"))
         elif not (op.primitive == "softmax" and workload.flash):
             yield op
         # Without training, weights are narrowed once, and activations by the kernel before.

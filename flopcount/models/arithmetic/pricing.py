@@ -6,7 +6,7 @@ from fractions import Fraction
 from math import prod
 from typing import Any, NamedTuple
 
-from flopcount.core.cost import Credit, Gemm, Op
+from flopcount.core.cost import AsRun, Credit, Gemm, Op
 from flopcount.core.precisions import WEIGHT_BITS, Precision
 from flopcount.models.arithmetic.cache import cache_width
 from flopcount.models.arithmetic.graph import Call, Tensor
@@ -60,6 +60,7 @@ class Pricer:
     quantised: Quantised | None = None
     kv_precision: str | None = None
     skips_idle_experts: bool = True  # or else traffic is linear in the batch, and can be scaled
+    by_xla: bool = True
 
     def weight_bits(self, call: Call) -> float:
         """Of each of its weights, if they don't train."""
@@ -84,6 +85,11 @@ class Pricer:
         width = self.precision.activation_bytes
         return self.batch * sum(t.size * (score_bytes if t.is_scores else width) for t in tensors)
 
+    def narrowing(self, tensors: Iterable[Tensor]) -> int:
+        """What those ``bytes`` overstate, as attention's weights are stored once narrowed."""
+        wide = self.bytes(x for x in tensors if x.is_narrowed)
+        return wide - wide * self.precision.activation_bytes // 4
+
     def forward(self, call: Call, fusible: bool) -> Op:
         """``fusible``: its first input comes straight from a kernel that nothing else reads."""
         if call.gemm:
@@ -95,7 +101,8 @@ class Pricer:
             alone = 0
         fused = fusible and call.kind == "elementwise"
         traffic = self.bytes(read[1:]) if fused else alone
-        return self._pointwise(call, rates.forward, traffic, alone, fused)
+        op = self._pointwise(call, rates.forward, traffic, alone, fused)
+        return self._as_run(op, [call.output])
 
     def backward(self, call: Call, to_weights: bool, to_each: Sequence[bool]) -> Iterator[Op]:
         """Each gradient of a contraction is the same product with two of its sizes exchanged."""
@@ -103,7 +110,9 @@ class Pricer:
         if call.gemm:
             batch, m, k, n = self._gemm(call)
             if to_each[0]:
-                yield self._contraction(call, Gemm(batch, m, n, k))._replace(phase="backward")
+                window = call.window
+                of_input = Gemm(batch, m, n * window, k // window)
+                yield self._contraction(call, of_input)._replace(phase="backward")
             if to_weights or any(to_each[1:]):
                 yield self._contraction(call, Gemm(batch, k, m, n))._replace(phase="backward")
         elif to_weights or to_inputs:
@@ -116,7 +125,7 @@ class Pricer:
             fused = call.kind == "elementwise"
             traffic = self.bytes(call.keeps) if fused else alone
             op = self._pointwise(call, rates.backward, traffic, alone, fused)
-            yield op._replace(phase="backward")
+            yield self._as_run(op, [call.output] * rates.sweeps)._replace(phase="backward")
 
     def _gemm(self, call: Call) -> Gemm:
         assert call.gemm
@@ -147,12 +156,21 @@ class Pricer:
             flops = _share(every, call.mask.share(tile)) if self.fused_attention else every
         if call.routing:
             every = visible = _share(flops, call.routing.filled)
-        return Op(
+        op = Op(
             *(call.name, call.kind, dtype, flops, flops, 0, traffic, traffic),
             gemm=gemm,
             groups=call.routing.experts if call.routing else 1,
             credit=None if flops == every == visible else Credit(every, visible),
         )
+        return self._as_run(op, call.inputs)
+
+    def _as_run(self, op: Op, moved: Iterable[Tensor]) -> Op:
+        """A compiler fuses a concatenation into its readers, and moves narrowed weights."""
+        fused, less = op.primitive == "concatenate", self.narrowing(moved)
+        if not (fused or less):
+            return op
+        traffic = 0 if fused else op.bytes - less, op.unfused_bytes - less
+        return op._replace(as_run=AsRun(op.kind, op.flops, op.transcendentals, *traffic, fused))
 
     def _widening(self, call: Call, alone: int) -> int:
         """What working in float32 adds, if the casts to and from it are kernels of their own."""

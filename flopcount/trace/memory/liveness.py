@@ -1,4 +1,4 @@
-"""Peak live memory, laid out as XLA lays it out, for a GPU.
+"""Peak live memory, laid out as XLA lays it out.
 
 Inputs and results are held throughout. A result takes the place of a donated input of its size.
 A temporary may borrow the buffer of a result that is not written yet, or overwrite an operand
@@ -10,9 +10,10 @@ from collections import defaultdict
 from itertools import accumulate
 from typing import NamedTuple
 
+from flopcount.trace.fusion import Reads
 from flopcount.trace.graph import Graph, Node, Value
 from flopcount.trace.memory.schedule import hiding_exchanges, promptly
-from flopcount.trace.memory.storage import Reads, kernels_of
+from flopcount.trace.memory.storage import Kernels
 from flopcount.trace.memory.zeros import zeros_of
 from flopcount.trace.registry import Fusion
 
@@ -40,8 +41,14 @@ class Lifetimes(NamedTuple):
     frugal: "Lifetimes | None" = None  # if it holds more than it must, to hide an exchange
 
 
-def lay_out(graph: Graph) -> Lifetimes:
-    reads = kernels_of(graph)
+def lay_out(graph: Graph, kernels: Kernels) -> None:
+    graph.lifetimes = _on_a_gpu(graph, kernels.on_a_gpu)
+    graph.tpu_lifetimes = _in_order(
+        graph, promptly(kernels.on_a_tpu), kernels.on_a_tpu, on_tpu=True
+    )
+
+
+def _on_a_gpu(graph: Graph, reads: Reads) -> Lifetimes:
     frugal = _in_order(graph, promptly(reads), reads)
     if not (order := hiding_exchanges(reads)):
         return frugal
@@ -52,22 +59,23 @@ def lay_out(graph: Graph) -> Lifetimes:
     )
 
 
-def _in_order(graph: Graph, kernels: list[Node], reads: Reads) -> Lifetimes:
+def _in_order(graph: Graph, kernels: list[Node], reads: Reads, on_tpu: bool = False) -> Lifetimes:
     overwritten: set[Value] = set()
     last_read = {value: time for time, node in enumerate(kernels) for value in reads[node]}
     results, last = _Results(graph, kernels, last_read), len(kernels) - 1
     spans = [Span(0, last, value.nbytes, node, value) for node, value in results.own]
-    zeros = zeros_of(kernels)
+    zeros = zeros_of(kernels, on_tpu)
+    normalised = set() if on_tpu else _normalised(reads)
     for time, node in enumerate(kernels):
-        scratch = node.body.working_bytes if node.body else node.work and node.work.scratch_bytes
-        if scratch:
+        if scratch := _scratch_on_a_tpu(node) if on_tpu else _scratch(node, reads):
             spans.append(Span(time, time, scratch, node, None))
         for value in node.outputs:
             if value.on_host or (value in zeros.taken_over and not value.returned):
                 continue
             if not value.returned:
                 end = last_read.get(value, time)
-                end -= end > time and _overwritten_by(kernels[end], value, overwritten)
+                if end > time and (value not in normalised or kernels[end].phase != "forward"):
+                    end -= _overwritten_by(kernels[end], value, overwritten)
                 start = zeros.written_at.get(value, time)
                 if not results.lend(value.nbytes, start, end):
                     spans.append(Span(start, end, value.nbytes, node, value))
@@ -79,6 +87,35 @@ def _in_order(graph: Graph, kernels: list[Node], reads: Reads) -> Lifetimes:
         changes[span.end + 1] -= span.nbytes
     held = list(accumulate(changes))
     return Lifetimes(kernels, spans, held.index(max(held)), max(held))
+
+
+def _scratch(node: Node, reads: Reads) -> int:
+    """An operand needs no copy in another layout if a map makes it for this product alone."""
+    if node.body or not (node.work and node.work.scratch_bytes):
+        return node.body.working_bytes if node.body else 0
+    operands = reads[node] if node.work.gemm else ()
+    made_to_order = sum(
+        value.nbytes
+        for value in operands
+        if len(value.users) == 1 and value.producer and value.producer.fusion is Fusion.MAP
+    )
+    return max(node.work.scratch_bytes - made_to_order, 0)
+
+
+def _scratch_on_a_tpu(node: Node) -> int:
+    if not node.body:
+        return 0
+    spared = min(
+        (g.lifetimes.working_bytes - g.tpu_lifetimes.working_bytes for g in node.body.graphs[:1]),
+        default=0,
+    )
+    return max(node.body.working_bytes - spared, 0)
+
+
+def _normalised(reads: Reads) -> set[Value]:
+    """A GPU makes one kernel of a softmax or a norm, which doesn't write over what it reduces."""
+    reductions = (n for n in reads if n.fusion is Fusion.REDUCE and n.phase == "forward")
+    return {value for node in reductions for value in reads[node]}
 
 
 def _overwritten_by(reader: Node, value: Value, taken: set[Value]) -> bool:

@@ -1,7 +1,7 @@
 """The order in which kernels run: the program's, but for what XLA reliably moves."""
 
+from flopcount.trace.fusion import Reads
 from flopcount.trace.graph import Node, Value
-from flopcount.trace.memory.storage import Reads
 
 
 def promptly(reads: Reads) -> list[Node]:

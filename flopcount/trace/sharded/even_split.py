@@ -22,8 +22,9 @@ def evenly_split(whole: Cost, leaves: Sequence[Leaf], mesh: Mapping[str, int]) -
     """Arguments are split as their shardings say, and all else between all the devices."""
     devices = math.prod(mesh.values())
     pieces = {leaf.name: _pieces(leaf) for leaf in leaves}
-    memory = gathered(
-        each._replace(bytes=each.bytes // pieces.get(each.source, devices)) for each in whole.memory
+    memory, on_a_tpu = (
+        gathered(each._replace(bytes=each.bytes // pieces.get(each.source, devices)) for each in it)
+        for it in (whole.memory, whole._tpu_memory)
     )
     return replace(
         whole,
@@ -33,6 +34,7 @@ def evenly_split(whole: Cost, leaves: Sequence[Leaf], mesh: Mapping[str, int]) -
         advice=(),
         mesh=mesh,
         _timeline=(),
+        _tpu_memory=on_a_tpu,
         _split_evenly=True,
         _device_ops=tuple(_share(op, devices) for op in whole.ops),
     )
@@ -48,4 +50,5 @@ def _pieces(leaf: Leaf) -> int:
 def _share(op: Op, devices: int) -> Op:
     if op.repeat % devices == 0:  # as in a shard_map, whose body is one device's already
         return op._replace(repeat=op.repeat // devices, copies=1)
-    return op._replace(**{name: getattr(op, name) // devices for name in _AMOUNTS}, copies=1)
+    amounts = {name: getattr(op, name) // devices for name in _AMOUNTS}
+    return op._replace(**amounts, as_run=op.as_run and op.as_run.shared(devices), copies=1)
