@@ -1,5 +1,6 @@
 """The entry point: picks the command, and turns what goes wrong into an exit status."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from flopcount.cli.console import accept_any_text
 from flopcount.cli.delivery import deliver, tell
 from flopcount.cli.interrupts import INTERRUPTED, leave_at_once
 from flopcount.core.errors import FlopcountError
+from flopcount.core.garbage import without_garbage_collection
 from flopcount.core.names import choose
 from flopcount.core.options import Command
 from flopcount.core.version import __version__
@@ -23,8 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0].startswith("-"):
         return _status_of(lambda: _introduce(words))
     status = _status_of(lambda: deliver(*parse(words)))
-    if status == INTERRUPTED and argv is None:
-        leave_at_once()
+    if argv is None:  # the process is this command's own, and ends with it
+        if status == INTERRUPTED:
+            leave_at_once()
+        if "jax" not in sys.modules:  # so no user's code has run, and nothing awaits collection
+            gc.freeze()
     return status
 
 
@@ -37,7 +42,9 @@ def script(name: str, kind: type[Command]) -> int:
 def parse(words: Sequence[str]) -> tuple[str, Command, Output]:
     name = choose(words[0], COMMANDS, "command")
     listed = COMMANDS[name]
-    return name, *flags.parse(listed.load(), words[1:], f"flopcount {name}", listed.summary)
+    with without_garbage_collection():  # nothing that is imported is garbage
+        kind = listed.load()
+    return name, *flags.parse(kind, words[1:], f"flopcount {name}", listed.summary)
 
 
 def _status_of(work: Callable[[], int]) -> int:

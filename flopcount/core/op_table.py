@@ -62,7 +62,7 @@ class OpTable(NamedTuple):
 
     def precisions(self) -> list[str]:
         """Those that its contractions need."""
-        return [_PRECISIONS[index] for index in np.unique(self.precision[self.matmul_flops > 0])]
+        return [_PRECISIONS[index] for index in sorted({*self.precision[self.matmul_flops > 0]})]
 
 
 def entry(op: Op) -> tuple[float, ...]:

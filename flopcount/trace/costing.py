@@ -12,7 +12,7 @@ from flopcount.trace import advice, compat
 from flopcount.trace.attention import with_masks_in_backward
 from flopcount.trace.caveats import Caveats
 from flopcount.trace.graph import Graph, Value
-from flopcount.trace.memory.explanation import Argument, peak_of, timeline_of
+from flopcount.trace.memory.explanation import Argument, kinds_at_peak, peak_of, timeline_of
 from flopcount.trace.memory.roles import Roles
 from flopcount.trace.meshes import Mesh, mesh_of_program, sizes_of, within_mesh
 from flopcount.trace.sharded.even_split import evenly_split
@@ -97,7 +97,7 @@ def _with_memory(ops: tuple[Op, ...], roles: Roles, arguments: Sequence[Argument
         advice=tuple(advice.on_donation(roles, arguments, peak)),
         _timeline=timeline_of(roles, arguments),
         _frugal_memory=peak_of(roles, arguments, frugal) if frugal else (),
-        _tpu_memory=peak_of(roles, arguments, graph.tpu_lifetimes),
+        _tpu_memory=kinds_at_peak(roles, arguments, graph.tpu_lifetimes),
     )
 
 

@@ -1,9 +1,9 @@
 """What one layer costs, and what it holds in memory."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from flopcount.core.cost import Op
 from flopcount.core.workload import ATTENDED, is_kept
 from flopcount.models.arithmetic.graph import Call, LayerGraph, Tensor, Variant, graph_of
 from flopcount.models.arithmetic.holding import Held, Holdings
-from flopcount.models.arithmetic.pricing import Pricer
+from flopcount.models.arithmetic.pricing import Pricer, operands_of
 from flopcount.models.spec import Chain, Shape
 
 
@@ -50,30 +50,6 @@ class Params(NamedTuple):
         return width * self.trainable + self.frozen_bytes
 
 
-@dataclass(frozen=True)
-class LayerCost:
-    ops: tuple[Op, ...]  # without a scope, so that identical layers can share them
-    dense: Params
-    routed: Params  # the experts'
-    trains: bool  # has a backward pass
-    output_shape: Shape
-    output_bytes: int
-    holding: Callable[[], Held]
-
-    @cached_property
-    def held(self) -> Held:
-        """Worked out only if it is asked for, being half of the work."""
-        return self.holding()
-
-    @cached_property
-    def params(self) -> Params:
-        return Params.total([self.dense, self.routed])
-
-    @cached_property
-    def matmul_flops(self) -> int:
-        return sum(op.matmul_flops for op in self.ops)
-
-
 class _Gradients(NamedTuple):
     """Those that a call's backward pass works out."""
 
@@ -81,64 +57,64 @@ class _Gradients(NamedTuple):
     of_inputs: tuple[bool, ...]
 
 
-@lru_cache(maxsize=16_384)
-def layer_cost(
-    body: Chain, input_shape: Shape, pricer: Pricer, role: Role, variant: Variant
-) -> LayerCost:
-    passes = _passes(body, input_shape, pricer, role._replace(remat="none"), variant)
-    graph, checkpoints = passes.graph, None
-    again: list[Call] = []
-    if role.optimizer and role.remat != "none":
-        again, checkpoints = _recomputed(graph, passes.calls, role.remat, pricer.fused_attention)
-    unpacking = (
-        pricer.unpacking(call, 1 + (call in again) + any(wanted.of_inputs))
-        for call, wanted in passes.gradients.items()
-        if pricer.quantised and pricer.is_quantised(call)
-    )
-    recomputing = (passes.forward[call]._replace(phase="recompute") for call in again)
-    return LayerCost(
-        (*passes.forward.values(), *recomputing, *passes.backward, *unpacking),
-        passes.dense,
-        passes.routed,
-        role.optimizer is not None,
-        graph.output.shape,
-        pricer.bytes([graph.output]),
-        partial(passes.held, checkpoints),
-    )
-
-
 class _Passes:
-    """All of a layer's cost that remat leaves as it is."""
+    """All of a layer's cost that remat leaves as it is. Each part is worked out if it is wanted."""
 
     def __init__(
         self, body: Chain, input_shape: Shape, pricer: Pricer, role: Role, variant: Variant
     ) -> None:
         self.graph = graph = graph_of(body, input_shape, variant)
-        calls = [call if role.optimizer else _at_inference(call) for call in graph.calls]
+        self.pricer, self.role = pricer, role
+        self._calls = [call if role.optimizer else _at_inference(call) for call in graph.calls]
         if role.has_loss:
-            calls.append(Call("loss", "reduction", (graph.output,), Tensor((1,)), (graph.output,)))
-        readers = Counter(x.storage for call in calls for x in call.inputs)
-        produced = {call.output.storage for call in calls if call.kind != "movement"}
-        fusible = {storage for storage in produced if readers[storage] == 1}
-        self.forward = {c: pricer.forward(c, c.inputs[0].storage in fusible) for c in calls}
-        self.gradients = dict(_gradients(graph, calls, role, variant)) if role.optimizer else {}
+            logits = (graph.output,)
+            self._calls.append(Call("loss", "reduction", logits, Tensor((1,)), logits))
+        wanted = _gradients(graph, self._calls, role, variant) if role.optimizer else ()
+        self.gradients = dict(wanted)
 
-        trained = {call for call, wanted in self.gradients.items() if wanted.of_weights}
-        each = {call: _params(call, pricer, call in trained) for call in calls if call.params}
-        self.dense = Params.total(own for call, own in each.items() if not call.routing)
-        self.routed = Params.total(own for call, own in each.items() if call.routing)
+    @cached_property
+    def calls(self) -> list[Call]:
+        """Each keeping only what its gradients read."""
+        if not self.role.optimizer:
+            return self._calls
+        return [_keeping_only(call, wanted) for call, wanted in self.gradients.items()]
+
+    @cached_property
+    def forward(self) -> list[Op]:
+        readers = Counter(x.storage for call in self._calls for x in call.inputs)
+        produced = {call.output.storage for call in self._calls if call.kind != "movement"}
+        fusible = {storage for storage in produced if readers[storage] == 1}
+        return [self.pricer.forward(c, c.inputs[0].storage in fusible) for c in self._calls]
+
+    @cached_property
+    def backward(self) -> list[Op]:
+        if not self.role.optimizer:
+            return []
         steps = reversed(self.gradients.items())
-        self.backward = [op for call, wanted in steps for op in pricer.backward(call, *wanted)]
-        if role.optimizer:
-            calls = [_keeping_only(call, self.gradients[call]) for call in calls]
-            trainable = self.dense.trainable + self.routed.trainable
-            self.backward.append(_update(trainable, role.optimizer))
-        self.calls, self._role = calls, role
-        self._holdings = Holdings(calls, pricer, role.loss_chunks)
+        ops = [op for call, wanted in steps for op in self.pricer.backward(call, *wanted)]
+        return [*ops, _update(sum(group.trainable for group in self.params), self.role.optimizer)]
+
+    @cached_property
+    def matmul_flops(self) -> int:
+        """Of both passes."""
+        pricer, products = self.pricer, (call for call in self._calls if call.gemm)
+        none = _Gradients(False, (False,))
+        return sum(
+            pricer.matmul_flops(call) * (1 + sum(operands_of(*self.gradients.get(call, none))))
+            for call in products
+        )
+
+    @cached_property
+    def params(self) -> tuple[Params, Params]:
+        """The dense ones, and the experts'."""
+        trained = {call for call, wanted in self.gradients.items() if wanted.of_weights}
+        each = {c: _params(c, self.pricer, c in trained) for c in self._calls if c.params}
+        dense = Params.total(own for call, own in each.items() if not call.routing)
+        return dense, Params.total(own for call, own in each.items() if call.routing)
 
     def held(self, checkpoints: list[Tensor] | None) -> Held:
-        graph, role, held = self.graph, self._role, self._holdings
-        is_the_batch = role.reads_batch and held.pricer.precision.activation_bytes == 4
+        graph, role, held = self.graph, self.role, self._holdings
+        is_the_batch = role.reads_batch and self.pricer.precision.activation_bytes == 4
         if not role.optimizer:
             return held.in_inference(graph.input if is_the_batch else None)
         saved, working = self._without_remat
@@ -147,18 +123,81 @@ class _Passes:
         elif not role.has_loss:  # the next layer counts this one's output, as its own input
             saved = [x for x in saved if x.storage is not graph.output.storage]
         # XLA puts a concatenation together again from its parts, which the next whole one counts.
-        grows = held.pricer.by_xla and not checkpoints and self.calls[-1].name == "concatenate"
+        grows = self.pricer.by_xla and not checkpoints and self.calls[-1].name == "concatenate"
         if is_the_batch or grows:
             saved = [x for x in saved if x.storage is not graph.input.storage]
         return Held(held.bytes(saved), working)
 
     @cached_property
+    def _holdings(self) -> Holdings:
+        return Holdings(self.calls, self.pricer, self.role.loss_chunks)
+
+    @cached_property
     def _without_remat(self) -> tuple[list[Tensor], int]:
-        no_gradient = None if self._role.passes_gradient else self.graph.input
+        no_gradient = None if self.role.passes_gradient else self.graph.input
         return self._holdings.residuals(), self._holdings.backward_bytes(no_gradient)
 
 
 _passes = lru_cache(maxsize=4096)(_Passes)
+
+
+class LayerCost:
+    def __init__(
+        self, body: Chain, input_shape: Shape, pricer: Pricer, role: Role, variant: Variant
+    ) -> None:
+        self._passes = passes = _passes(
+            body, input_shape, pricer, role._replace(remat="none"), variant
+        )
+        self.trains = role.optimizer is not None  # has a backward pass
+        self.output_shape = passes.graph.output.shape
+        self._again: list[Call] = []
+        self._checkpoints: list[Tensor] | None = None
+        if self.trains and role.remat != "none":
+            self._again, self._checkpoints = _recomputed(
+                passes.graph, passes.calls, role.remat, pricer.fused_attention
+            )
+
+    @cached_property
+    def ops(self) -> tuple[Op, ...]:
+        """Without a scope, so that identical layers can share them."""
+        passes, pricer = self._passes, self._passes.pricer
+        forward = dict(zip(passes.graph.calls, passes.forward, strict=False))
+        recomputing = (forward[call]._replace(phase="recompute") for call in self._again)
+        unpacking = (
+            pricer.unpacking(call, 1 + (call in self._again) + any(wanted.of_inputs))
+            for call, wanted in passes.gradients.items()
+            if pricer.quantised and pricer.is_quantised(call)
+        )
+        return (*passes.forward, *recomputing, *passes.backward, *unpacking)
+
+    @cached_property
+    def matmul_flops(self) -> int:
+        again = (self._passes.pricer.matmul_flops(call) for call in self._again if call.gemm)
+        return self._passes.matmul_flops + sum(again)
+
+    @cached_property
+    def held(self) -> Held:
+        return self._passes.held(self._checkpoints)
+
+    @cached_property
+    def output_bytes(self) -> int:
+        return self._passes.pricer.bytes([self._passes.graph.output])
+
+    @property
+    def dense(self) -> Params:
+        return self._passes.params[0]
+
+    @property
+    def routed(self) -> Params:
+        """The experts'."""
+        return self._passes.params[1]
+
+    @cached_property
+    def params(self) -> Params:
+        return Params.total(self._passes.params)
+
+
+layer_cost = lru_cache(maxsize=16_384)(LayerCost)
 
 
 def _params(call: Call, pricer: Pricer, trains: bool) -> Params:

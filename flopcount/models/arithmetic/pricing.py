@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import compress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -87,7 +88,9 @@ class Pricer:
 
     def narrowing(self, tensors: Iterable[Tensor]) -> int:
         """What those ``bytes`` overstate, as attention's weights are stored once narrowed."""
-        wide = self.bytes(x for x in tensors if x.is_narrowed)
+        if not (weights := [x for x in tensors if x.is_narrowed]):
+            return 0
+        wide = self.bytes(weights)
         return wide - wide * self.precision.activation_bytes // 4
 
     def forward(self, call: Call, fusible: bool) -> Op:
@@ -109,12 +112,9 @@ class Pricer:
         to_inputs = any(to_each)
         if call.gemm:
             batch, m, k, n = self._gemm(call)
-            if to_each[0]:
-                window = call.window
-                of_input = Gemm(batch, m, n * window, k // window)
-                yield self._contraction(call, of_input)._replace(phase="backward")
-            if to_weights or any(to_each[1:]):
-                yield self._contraction(call, Gemm(batch, k, m, n))._replace(phase="backward")
+            both = Gemm(batch, m, n * call.window, k // call.window), Gemm(batch, k, m, n)
+            for gemm in compress(both, operands_of(to_weights, to_each)):
+                yield self._contraction(call, gemm)._replace(phase="backward")
         elif to_weights or to_inputs:
             rates = _PER_ELEMENT[call.name]
             changes = to_inputs and call.name not in _OFFSETS
@@ -126,6 +126,14 @@ class Pricer:
             traffic = self.bytes(call.keeps) if fused else alone
             op = self._pointwise(call, rates.backward, traffic, alone, fused)
             yield self._as_run(op, [call.output] * rates.sweeps)._replace(phase="backward")
+
+    def matmul_flops(self, call: Call) -> int:
+        """Of a contraction, or of either of its gradients."""
+        assert call.gemm
+        flops = 2 * self.batch * prod(call.gemm)
+        if call.mask and self.fused_attention:
+            return _share(flops, call.mask.share(_TILE_ON_A_TPU if self.on_tpu else _TILE_ON_A_GPU))
+        return flops
 
     def _gemm(self, call: Call) -> Gemm:
         assert call.gemm
@@ -149,11 +157,8 @@ class Pricer:
                 )
             traffic += int(weights * self.weight_bits(call) / 8)
             dtype = dtype if call.is_adapter else self.precision.matmul_dtype
-        flops = every = visible = 2 * prod(gemm)
-        if call.mask:
-            tile = _TILE_ON_A_TPU if self.on_tpu else _TILE_ON_A_GPU
-            visible = _share(every, call.mask.share())
-            flops = _share(every, call.mask.share(tile)) if self.fused_attention else every
+        flops, every = self.matmul_flops(call), 2 * prod(gemm)
+        visible = _share(every, call.mask.share()) if call.mask else every
         if call.routing:
             every = visible = _share(flops, call.routing.filled)
         op = Op(
@@ -190,6 +195,11 @@ class Pricer:
             unfused_bytes=alone + self._widening(call, alone),
             fused=fused or alone == 0,
         )
+
+
+def operands_of(to_weights: bool, to_each: Sequence[bool]) -> tuple[bool, bool]:
+    """Whether a contraction's first and its second operand get a gradient."""
+    return to_each[0], to_weights or any(to_each[1:])
 
 
 def touched(share: float, tokens: Any) -> Any:

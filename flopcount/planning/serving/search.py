@@ -21,7 +21,7 @@ HEADROOM = 0.2  # of a fleet's capacity, what a given rate leaves unused
 MOST_SLOWDOWN = 2  # beside a lone request, that an open batch may bring on a request
 _MOST_RUNNING = 2048  # in a lane: the most that engines take by default
 _MOST_TP, _STAGES, _EXPERT_SPANS = 64, (1, 2, 3, 4, 6, 8, 16), (8, 64)
-_LOADS = np.unique(np.rint(2 ** np.arange(0, 11.01, 0.25)))
+_LOADS = np.array(sorted({round(2 ** (quarters / 4)) for quarters in range(45)}), float)
 _NEARBY = np.linspace(0.84, 1.19, 36)
 _NEARLY_AS_CHEAP = 1.03  # within which a smaller or faster fleet is the better
 

@@ -33,6 +33,18 @@ def peak_of(
     return gathered([*_held_throughout(arguments), *_at_peak(roles, lifetimes)])
 
 
+def kinds_at_peak(
+    roles: Roles, arguments: Sequence[Argument], lifetimes: Lifetimes
+) -> tuple[Holding, ...]:
+    """The same without most layers and lines, which take long to find."""
+    held = [Holding(value.held_bytes, kind, source=name) for name, kind, value in arguments]
+    for span in lifetimes.at_peak:
+        held += (
+            [Holding(span.nbytes, roles.kind(span.value))] if span.value else _within(span, roles)
+        )
+    return gathered(held)
+
+
 def timeline_of(roles: Roles, arguments: Sequence[Argument]) -> tuple[Moment, ...]:
     """One trip of each loop stands for them all."""
     given = by_kind(Holding(each.value.held_bytes, each.kind) for each in arguments)
@@ -64,20 +76,22 @@ def _endings(path: str) -> Iterator[str]:
 
 
 def _at_peak(roles: Roles, lifetimes: Lifetimes) -> Iterator[Holding]:
-    for span in lifetimes.spans:
-        if not span.start <= lifetimes.peak <= span.end:
-            continue
-        site = Site(span.node, roles.around)
+    for span in lifetimes.at_peak:
         if span.value:
-            site = maker_of(span.value, roles.around) or site
+            site = maker_of(span.value, roles.around) or Site(span.node, roles.around)
             yield Holding(span.nbytes, roles.kind(span.value), _scope(site), site.source)
-            continue
-        left = span.nbytes
-        inside = roles.inside(span.node) if _has_inside(span) else None
-        for each in _at_peak(inside, inside.graph.lifetimes) if inside else ():
-            yield each._replace(bytes=min(each.bytes, left))
-            left -= min(each.bytes, left)
-        yield Holding(left, "temporaries", _scope(_first_inside(site)), site.source)
+        else:
+            yield from _within(span, roles)
+
+
+def _within(span: Span, roles: Roles) -> Iterator[Holding]:
+    """What a node needs while it runs."""
+    left, site = span.nbytes, Site(span.node, roles.around)
+    inside = roles.inside(span.node) if _has_inside(span) else None
+    for each in _at_peak(inside, inside.graph.lifetimes) if inside else ():
+        yield each._replace(bytes=min(each.bytes, left))
+        left -= min(each.bytes, left)
+    yield Holding(left, "temporaries", _scope(_first_inside(site)), site.source)
 
 
 def _moments(roles: Roles, least: float, known: dict[Graph, list[Moment]]) -> list[Moment]:

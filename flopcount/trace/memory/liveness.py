@@ -40,6 +40,10 @@ class Lifetimes(NamedTuple):
     working_bytes: int  # that most, besides the inputs
     frugal: "Lifetimes | None" = None  # if it holds more than it must, to hide an exchange
 
+    @property
+    def at_peak(self) -> list[Span]:
+        return [span for span in self.spans if span.start <= self.peak <= span.end]
+
 
 def lay_out(graph: Graph, kernels: Kernels) -> None:
     graph.lifetimes = _on_a_gpu(graph, kernels.on_a_gpu)

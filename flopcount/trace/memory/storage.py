@@ -72,8 +72,12 @@ def _hosts_without(graph: Graph, stored: set[Node]) -> Hosts:
 
 class _Recomputation:
     def __init__(self, graph: Graph, stored: set[Node]) -> None:
-        hosts = _hosts_without(graph, stored)
-        self._reads = reads_of(graph, hosts)
+        if any(node.hosts for node in stored):
+            hosts = _hosts_without(graph, stored)
+            self._reads = reads_of(graph, hosts)
+        else:  # fusion.py's kernels serve as they are
+            hosts = {node: node.hosts for node in graph.nodes if node.hosts}
+            self._reads = {node: node.reads for node in graph.nodes if not node.hosts}
         self._on_tpu = False
         self._readers: dict[Value, dict[Node, None]] = defaultdict(dict)
         for node, reads in self._reads.items():
