@@ -8,7 +8,7 @@ from statistics import median
 
 from flopcount.timing.allocator import keep_freed_memory
 
-LIMIT = 1.5
+TARGETS = {"densenet-bc-40-12": 0.9, "resnet18": 1.15, "vit_t_16": 1.0}  # on an AMD EPYC
 BATCHES = {"densenet-bc-40-12": 50, "resnet18": 16, "vit_t_16": 8}
 
 
@@ -45,7 +45,8 @@ def compare(name, with_plain):
         low, high = median_interval(ratios)
         print(
             f"  {label}: {timing.median_s * 1e3:.0f} ms, {median(ratios):.2f}× PyTorch "
-            f"({low:.2f} to {high:.2f}; limit {LIMIT}), compiled in {timing.compile_s:.1f} s"
+            f"({low:.2f} to {high:.2f}; target {TARGETS[name]}), "
+            f"compiled in {timing.compile_s:.1f} s"
         )
 
 

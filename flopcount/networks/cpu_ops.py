@@ -5,7 +5,7 @@ filter gradients. Everything here computes the same values with the same ``matmu
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import product
 
@@ -158,6 +158,17 @@ def _batch_norm_backward(
 
 
 batch_norm.defvjp(_batch_norm_forward, _batch_norm_backward)
+
+
+def concatenate(x: Array, y: Array) -> Array:
+    """Without the barrier, XLA builds each concatenation afresh from all the earlier pieces."""
+    rows: Array = lax.optimization_barrier(image_ops.concatenate(_rows(x), _rows(y)))
+    return rows.reshape(*x.shape[:-1], -1)
+
+
+def by_pixel(fn: Callable[[Array], Array], x: Array) -> Array:
+    """As rows, like the products around it. XLA would store an image once for each shape."""
+    return fn(_rows(x)).reshape(x.shape) if x.ndim == 4 else fn(x)
 
 
 def max_pool(x: Array, window: int, stride: int, padding: int) -> Array:

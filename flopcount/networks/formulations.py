@@ -15,6 +15,8 @@ class Formulations(NamedTuple):
     # Given x, scale and offset, returns the output with the batch's mean and variance.
     batch_norm: Callable[[Array, Array, Array], tuple[Array, Array, Array]]
     max_pool: Callable[[Array, int, int, int], Array]
+    concatenate: Callable[[Array, Array], Array]
+    by_pixel: Callable[[Callable[[Array], Array], Array], Array]  # a function of channels alone
     attention: Callable[[Array, Array, Array, sequence_ops.Scoring], Array]
     layer_norm: Callable[[Array, Array, Array], Array]
 
@@ -23,6 +25,8 @@ PLAIN = Formulations(
     image_ops.conv,
     image_ops.batch_norm,
     image_ops.max_pool,
+    image_ops.concatenate,
+    image_ops.by_pixel,
     sequence_ops.attention,
     sequence_ops.layer_norm,
 )
@@ -30,6 +34,8 @@ FOR_A_CPU = Formulations(
     cpu_ops.conv,
     cpu_ops.batch_norm,
     cpu_ops.max_pool,
+    cpu_ops.concatenate,
+    cpu_ops.by_pixel,
     sequence_ops.stacked_attention,
     cpu_sequence_ops.layer_norm,
 )

@@ -1,5 +1,7 @@
 """Convolution, BatchNorm and pooling as one would write them, which GPUs and TPUs run best."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -41,3 +43,11 @@ def max_pool(x: Array, window: int, stride: int, padding: int) -> Array:
     shape, strides = (1, window, window, 1), (1, stride, stride, 1)
     pooled: Array = lax.reduce_window(x, -jnp.inf, lax.max, shape, strides, pads)
     return pooled
+
+
+def concatenate(x: Array, y: Array) -> Array:
+    return jnp.concatenate([x, y], axis=-1)
+
+
+def by_pixel(fn: Callable[[Array], Array], x: Array) -> Array:
+    return fn(x)

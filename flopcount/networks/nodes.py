@@ -1,6 +1,7 @@
 """What each node of a layer spec computes."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import prod, sqrt
 from typing import assert_never
 
@@ -72,10 +73,9 @@ class LayerRun:
                 assert self.embedding is not None
                 return self.product(x, self.embedding.astype(self.dtype).T)
             case spec.Norm():
-                return self.norm(node, x)
+                return self.ops.by_pixel(partial(self.norm, node), x)
             case spec.Activation(function):
-                activated: Array = getattr(jax.nn, function)(x)
-                return activated
+                return self.ops.by_pixel(getattr(jax.nn, function), x)
             case spec.Pool("max", window, stride, padding):
                 return self.ops.max_pool(x, window, stride, padding)
             case spec.Pool(_, window):
@@ -87,7 +87,7 @@ class LayerRun:
             case spec.Residual(body, shortcut):
                 return self.chain(body, x) + self.chain(shortcut, x)
             case spec.Concat(body):
-                return jnp.concatenate([x, self.chain(body, x)], axis=-1)
+                return self.ops.concatenate(x, self.chain(body, x))
             case spec.Gated(gate, value):
                 return self.chain(gate, x) * self.chain(value, x)
             case spec.Attention():
