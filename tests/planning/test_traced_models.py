@@ -53,6 +53,21 @@ def test_both_take_the_memory_that_the_gpus_compiler_does(case, compiled):
 
 
 @pytest.mark.parametrize(
+    ("name", "batch", "precision", "compiled_mib"),  # as above
+    [
+        ("densenet-bc-40-12", 128, "fp32", 993),
+        ("densenet-bc-40-12", 128, "bf16", 501),
+        ("densenet-bc-52-32", 64, "fp32", 1546),
+    ],
+)
+def test_a_gpu_stores_only_the_concatenations_that_split_a_warp(
+    name, batch, precision, compiled_mib
+):
+    for plan in plans(name, "train", batch, precision, "h100"):
+        assert plan.memory_bytes == pytest.approx(compiled_mib * 2**20, rel=0.05)
+
+
+@pytest.mark.parametrize(
     ("case", "compiled_gib"),  # by libtpu, as in docs/compilers.md
     [
         (("decoder", "infer", 16, "bf16", "tpu-v5e"), 1.71),

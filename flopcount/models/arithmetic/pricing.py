@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from flopcount.core.cost import AsRun, Credit, Gemm, Op
 from flopcount.core.precisions import WEIGHT_BITS, Precision
+from flopcount.core.warps import splits_a_warp
 from flopcount.models.arithmetic.cache import cache_width
 from flopcount.models.arithmetic.graph import Call, Tensor
 from flopcount.models.spec import Quantised
@@ -93,6 +94,12 @@ class Pricer:
         wide = self.bytes(weights)
         return wide - wide * self.precision.activation_bytes // 4
 
+    def fuses_concatenation(self, call: Call) -> bool:
+        """Whether it is one, and its readers put it together for themselves."""
+        if call.name != "concatenate":
+            return False
+        return self.on_tpu or not (self.by_xla and splits_a_warp(call.inputs[0].shape[-1]))
+
     def forward(self, call: Call, fusible: bool) -> Op:
         """``fusible``: its first input comes straight from a kernel that nothing else reads."""
         if call.gemm:
@@ -105,7 +112,7 @@ class Pricer:
         fused = fusible and call.kind == "elementwise"
         traffic = self.bytes(read[1:]) if fused else alone
         op = self._pointwise(call, rates.forward, traffic, alone, fused)
-        return self._as_run(op, [call.output])
+        return self._as_run(op, [call.output], self.fuses_concatenation(call))
 
     def backward(self, call: Call, to_weights: bool, to_each: Sequence[bool]) -> Iterator[Op]:
         """Each gradient of a contraction is the same product with two of its sizes exchanged."""
@@ -125,7 +132,8 @@ class Pricer:
             fused = call.kind == "elementwise"
             traffic = self.bytes(call.keeps) if fused else alone
             op = self._pointwise(call, rates.backward, traffic, alone, fused)
-            yield self._as_run(op, [call.output] * rates.sweeps)._replace(phase="backward")
+            op = self._as_run(op, [call.output] * rates.sweeps, call.name == "concatenate")
+            yield op._replace(phase="backward")
 
     def matmul_flops(self, call: Call) -> int:
         """Of a contraction, or of either of its gradients."""
@@ -169,9 +177,9 @@ class Pricer:
         )
         return self._as_run(op, call.inputs)
 
-    def _as_run(self, op: Op, moved: Iterable[Tensor]) -> Op:
-        """A compiler fuses a concatenation into its readers, and moves narrowed weights."""
-        fused, less = op.primitive == "concatenate", self.narrowing(moved)
+    def _as_run(self, op: Op, moved: Iterable[Tensor], fused: bool = False) -> Op:
+        """A compiler moves attention's weights narrowed."""
+        less = self.narrowing(moved)
         if not (fused or less):
             return op
         traffic = 0 if fused else op.bytes - less, op.unfused_bytes - less

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from flopcount.core.warps import splits_a_warp
 from flopcount.trace.fusion import Hosts, Reads, is_fusible, reads_of
 from flopcount.trace.graph import Graph, Node, Value
 from flopcount.trace.memory.zeros import unpools, written_with_zeros
@@ -30,9 +31,9 @@ class Kernels(NamedTuple):
 
 def kernels_of(graph: Graph) -> Kernels:
     shortcuts = {node for node in graph.nodes if _adds_to_a_product(node)}
-    with_zeros = written_with_zeros(graph.nodes)
-    recomputation = _Recomputation(graph, shortcuts | with_zeros)
-    on_a_gpu = recomputation.settled(shortcuts | with_zeros, on_tpu=False)
+    stored = {*shortcuts, *written_with_zeros(graph.nodes), *filter(_joins_unevenly, graph.nodes)}
+    recomputation = _Recomputation(graph, stored)
+    on_a_gpu = recomputation.settled(stored, on_tpu=False)
     return Kernels(on_a_gpu, recomputation.settled(shortcuts, on_tpu=True), shortcuts)
 
 
@@ -55,6 +56,14 @@ def _adds_a_bias(node: Node) -> bool:
         or (value.producer and value.producer.fusion is Fusion.EXPAND)
         for value in node.inputs
     )
+
+
+def _joins_unevenly(node: Node) -> bool:
+    """Whether it is a concatenation that is too slow to repeat in each of its readers."""
+    if node.name != "concatenate" or len(node.hosts) == 1 or not node.eqn:
+        return False
+    axis = node.eqn.params.get("dimension") if node.eqn.primitive.name == node.name else 0
+    return bool(axis) and splits_a_warp(node.eqn.invars[0].aval.shape[axis])
 
 
 def _is_a_relus_mask(node: Node) -> bool:
