@@ -25,6 +25,7 @@ _KEPT_MEMORY = (
     "gets the same with MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1."
 )
 
+PAGE_FAULT_S = 0.5e-6  # on bare metal; several times more in a virtual machine
 _PROBED_BYTES, _PROBES = 2**24, 9
 
 _kept = False
@@ -41,6 +42,10 @@ def keep_freed_memory() -> bool:
         return False
     libc = ctypes.CDLL(None)
     _kept = all(libc.mallopt(option, value) == 1 for option, value in _SETTINGS.items())
+    return _kept
+
+
+def keeps_memory() -> bool:
     return _kept
 
 

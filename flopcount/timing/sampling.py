@@ -10,12 +10,15 @@ from time import perf_counter
 import jax
 
 from flopcount.core.garbage import without_garbage_collection
+from flopcount.timing import allocator
 from flopcount.timing.statistics import FEWEST_SAMPLES
 from flopcount.timing.subject import Subject
 
 _WARM_UP_SHARE = 0.2  # of the time allowed
 _STILL_FALLING = 0.95
 _LEVEL_SAMPLES = 3
+_MOST_RETAKES = 3  # of one subject, past which its page faults are no passing thing
+_FAULTING = 0.01  # of a sample's time
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Series:
     calls_per_sample: int
     samples_s: list[float] = field(default_factory=list)
     page_faults: int = 0
+    retakes: int = 0
 
 
 def sample(
@@ -48,12 +52,24 @@ def sample(
         while True:
             order.shuffle(turns)
             for subject, own in turns:
-                faults = page_faults()
-                own.samples_s.append(_seconds_a_call(subject, own.calls_per_sample))
-                own.page_faults += page_faults() - faults
+                _add_sample(subject, own)
             rounds += 1
             if (enough(series) or not in_time()) and rounds >= min_rounds:
                 return series
+
+
+def _add_sample(subject: Subject, series: Series) -> None:
+    """A heap that is kept still grows now and then, as it fragments. That is a late warm-up."""
+    while True:
+        before = page_faults()
+        seconds = _seconds_a_call(subject, series.calls_per_sample)
+        faults = page_faults() - before
+        faulted = faults * allocator.PAGE_FAULT_S > _FAULTING * seconds * series.calls_per_sample
+        if series.retakes == _MOST_RETAKES or not _agreed(faulted and allocator.keeps_memory()):
+            break
+        series.retakes += 1
+    series.samples_s.append(seconds)
+    series.page_faults += faults
 
 
 def _warm_up(subject: Subject, max_time_s: float) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from flopcount.core import units
 from flopcount.core.keywords import passes_keywords_on
 from flopcount.core.limits import within
+from flopcount.timing.allocator import PAGE_FAULT_S
 from flopcount.timing.sampling import Series, sample
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval, relative_width
 from flopcount.timing.subject import Subject, jitted
@@ -16,7 +17,6 @@ _TIGHT = 0.02  # the interval's width, as a share of the median
 _FEWEST_FOR_TIGHT = 12
 _LEAST_SHARE = 0.1  # of the time allowed: a burst of a few milliseconds can be tight by luck
 _DISPATCH_BOUND_S = 30e-6  # on a CPU; an accelerator's dispatch is measured
-_PAGE_FAULT_S = 0.5e-6  # on bare metal; several times more in a virtual machine
 _MATERIAL = 0.1  # a share of the time, or of the samples, that is worth a warning
 _OUTLIER = 1.5  # times the median
 
@@ -99,7 +99,7 @@ def diagnose(series: Series, dispatch_s: float = 0.0) -> Iterator[str]:
             "use a larger batch, or repeat the work inside the function with lax.scan"
         )
     faults = series.page_faults / (len(samples) * series.calls_per_sample)
-    if faults * _PAGE_FAULT_S > _MATERIAL * typical:
+    if faults * PAGE_FAULT_S > _MATERIAL * typical:
         yield (
             f"each call takes about {faults:,.0f} page faults for freshly mapped memory: donate "
             "the large buffers, or start Python with MALLOC_MMAP_MAX_=0 "

@@ -60,6 +60,26 @@ def test_warm_up_outlasts_falling_times(machine):
     assert (timing.compile_s, timing.device, timing.warnings) == (7.0, "fake", ())
 
 
+@pytest.mark.parametrize(
+    ("is_kept", "growths", "slow_samples"), [(True, 2, 0), (True, 5, 2), (False, 2, 2)]
+)
+def test_a_few_samples_in_which_a_kept_heap_grew_are_taken_again(
+    machine, monkeypatch, is_kept, growths, slow_samples
+):
+    warm_up, slow_s = [0.1] * 4, 0.5
+    durations = [*warm_up, *[0.1, slow_s] * growths, *[0.1] * 20]
+
+    def faults_so_far():
+        return 100_000 * durations[: len(machine.log)].count(slow_s)
+
+    monkeypatch.setattr(sampling, "page_faults", faults_so_far)
+    monkeypatch.setattr(sampling.allocator, "keeps_memory", lambda: is_kept)
+    (series,) = sampling.sample([machine.subject(durations)], lambda _: True, 100, min_rounds=12)
+    assert len(series.samples_s) == 12
+    assert series.samples_s.count(slow_s) == slow_samples
+    assert series.page_faults == 100_000 * slow_samples
+
+
 def test_steady_times_stop_early_and_noisy_ones_at_the_cap(machine):
     time_interleaved([machine.subject(noisy(0.01, 0.001))], max_time_s=2)
     assert machine.now < 0.5
