@@ -21,7 +21,7 @@ from flopcount.timing import ceilings
 
 _KERNEL_BATCH = 8192
 _ON_AN_ACCELERATOR = Scale(8, 4)
-# Of each family, at other depths or batches than the memory model was developed on.
+# Of each family, and mostly at other sizes than the memory model was developed on.
 _ZOO = {
     "resnet34": 96,
     "resnext101_32x8d": 16,

@@ -42,6 +42,9 @@ def merged(graph: Graph, kernels: Kernels) -> dict[Node, AsRun]:
             group.take_arithmetic_of(node)
         if group or is_fused:
             found[node] = ABSORBED
+        elif node.hosts:  # a concatenation that is counted as fused, but stored
+            moved = sum(flow.reads[node].values()) + node.outputs[0].nbytes
+            found[node] = AsRun("movement", 0, 0, moved, moved, fused=False)
     launched: set[object] = set()
     for group in groups:
         found[max(group.sizes, key=group.sizes.__getitem__)] = group.as_run(launched)

@@ -39,7 +39,11 @@ ON_AN_H100 = {
 }
 
 
-@pytest.mark.parametrize("case", [*ON_AN_H100, ("gpt2", "train", 8, "bf16")], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [*ON_AN_H100, ("gpt2", "train", 8, "bf16"), ("densenet-bc-76-12", "infer", 256, "bf16")],
+    ids=str,
+)
 def test_a_traced_model_is_planned_as_the_model_is(case):
     traced, zoo = plans(*case, "h100")
     assert (traced.batch, traced.matmul_flops) == (zoo.batch, zoo.matmul_flops)

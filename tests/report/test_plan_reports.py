@@ -101,3 +101,13 @@ def test_what_a_long_report_leaves_out_is_said(cli, jobs, tmp_path, monkeypatch)
     text = prose(cli("report", tmp_path / "runs.jsonl"))
     assert text.startswith("vgg11")
     assert "2 earlier runs are not shown" in text
+
+
+def test_a_warning_names_a_job_whose_name_is_also_a_word_in_it(cli, tmp_path):
+    (tmp_path / "jobs.csv").write_text(
+        "name,model,device,devices,batch\na,gpt2,h100,1,4M\nb,gpt2,h100,1,8\n"
+    )
+    cli("plan", "--from", tmp_path / "jobs.csv", "--output", tmp_path / "plan.md")
+    lines = (tmp_path / "plan.md").read_text().splitlines()
+    (warning,) = (line for line in lines if "batch is in sequences" in line)
+    assert "For a: " in warning

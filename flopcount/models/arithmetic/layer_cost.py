@@ -123,8 +123,9 @@ class _Passes:
         elif not role.has_loss:  # the next layer counts this one's output, as its own input
             saved = [x for x in saved if x.storage is not graph.output.storage]
         # XLA puts a concatenation together again from its parts, which the next whole one counts.
-        grows = self.pricer.by_xla and self.pricer.fuses_concatenation(self.calls[-1])
-        if is_the_batch or (grows and not checkpoints):
+        pricer, last = self.pricer, self.calls[-1]
+        grows = last.name == "concatenate" if pricer.on_tpu else pricer.fuses_concatenation(last)
+        if is_the_batch or (grows and pricer.by_xla and not checkpoints):
             saved = [x for x in saved if x.storage is not graph.input.storage]
         return Held(held.bytes(saved), working)
 

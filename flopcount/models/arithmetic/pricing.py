@@ -96,9 +96,8 @@ class Pricer:
 
     def fuses_concatenation(self, call: Call) -> bool:
         """Whether it is one, and its readers put it together for themselves."""
-        if call.name != "concatenate":
-            return False
-        return self.on_tpu or not (self.by_xla and splits_a_warp(call.inputs[0].shape[-1]))
+        is_one = call.name == "concatenate"
+        return is_one and not (self.by_xla and splits_a_warp(call.inputs[0].shape[-1]))
 
     def forward(self, call: Call, fusible: bool) -> Op:
         """``fusible``: its first input comes straight from a kernel that nothing else reads."""

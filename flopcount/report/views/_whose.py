@@ -39,9 +39,14 @@ def notes(rows: Sequence[Result], subjects: Sequence[str]) -> Iterator[str]:
 def warnings(rows: Sequence[Result], subjects: Sequence[str]) -> Iterator[str]:
     everyone = dict.fromkeys(subjects)
     for text, whose in _owners(rows, subjects, lambda row: row.warnings).items():
-        names_it = len(whose) == 1 and whose[0].partition(" (")[0] in text
+        names_it = len(whose) == 1 and _names(text, whose[0].partition(" (")[0])
         is_plain = names_it or len(whose) == len(everyone)
         yield text if is_plain else f"For {_listed(whose, everyone)}: {text}"
+
+
+def _names(text: str, name: str) -> bool:
+    """As a warning's subject: a job may be called "a" or "memory"."""
+    return text.startswith((f"{name}:", f"{name} at ", f"{name} ("))
 
 
 def _owners(
