@@ -25,7 +25,6 @@ _KEPT_MEMORY = (
     "gets the same with MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=17179869184 MALLOC_ARENA_MAX=1."
 )
 
-PAGE_FAULT_S = 0.5e-6  # on bare metal; several times more in a virtual machine
 _PROBED_BYTES, _PROBES = 2**24, 9
 
 _kept = False

@@ -14,6 +14,7 @@ from flopcount.timing import allocator
 from flopcount.timing.statistics import FEWEST_SAMPLES
 from flopcount.timing.subject import Subject
 
+LEAST_FAULT_S = 0.5e-6  # a page's, on bare metal; several times more in a virtual machine
 _WARM_UP_SHARE = 0.2  # of the time allowed
 _STILL_FALLING = 0.95
 _LEVEL_SAMPLES = 3
@@ -64,7 +65,7 @@ def _add_sample(subject: Subject, series: Series) -> None:
         before = page_faults()
         seconds = _seconds_a_call(subject, series.calls_per_sample)
         faults = page_faults() - before
-        faulted = faults * allocator.PAGE_FAULT_S > _FAULTING * seconds * series.calls_per_sample
+        faulted = faults * LEAST_FAULT_S > _FAULTING * seconds * series.calls_per_sample
         if series.retakes == _MOST_RETAKES or not _agreed(faulted and allocator.keeps_memory()):
             break
         series.retakes += 1

@@ -8,8 +8,7 @@ from typing import Any
 from flopcount.core import units
 from flopcount.core.keywords import passes_keywords_on
 from flopcount.core.limits import within
-from flopcount.timing.allocator import PAGE_FAULT_S
-from flopcount.timing.sampling import Series, sample
+from flopcount.timing.sampling import LEAST_FAULT_S, Series, sample
 from flopcount.timing.statistics import FEWEST_SAMPLES, median_interval, relative_width
 from flopcount.timing.subject import Subject, jitted
 
@@ -99,7 +98,7 @@ def diagnose(series: Series, dispatch_s: float = 0.0) -> Iterator[str]:
             "use a larger batch, or repeat the work inside the function with lax.scan"
         )
     faults = series.page_faults / (len(samples) * series.calls_per_sample)
-    if faults * PAGE_FAULT_S > _MATERIAL * typical:
+    if faults * LEAST_FAULT_S > _MATERIAL * typical:
         yield (
             f"each call takes about {faults:,.0f} page faults for freshly mapped memory: donate "
             "the large buffers, or start Python with MALLOC_MMAP_MAX_=0 "

@@ -57,7 +57,7 @@ def test_both_take_the_memory_that_the_gpus_compiler_does(case, compiled):
 
 
 @pytest.mark.parametrize(
-    ("name", "batch", "precision", "compiled_mib"),  # as above
+    ("name", "batch", "precision", "compiled_mib"),  # for an H100 by jax 0.10.2, with 100 classes
     [
         ("densenet-bc-40-12", 128, "fp32", 993),
         ("densenet-bc-40-12", 128, "bf16", 501),

@@ -122,12 +122,17 @@ class _Passes:
             saved, working = checkpoints, working + held.bytes(saved)
         elif not role.has_loss:  # the next layer counts this one's output, as its own input
             saved = [x for x in saved if x.storage is not graph.output.storage]
-        # XLA puts a concatenation together again from its parts, which the next whole one counts.
-        pricer, last = self.pricer, self.calls[-1]
-        grows = last.name == "concatenate" if pricer.on_tpu else pricer.fuses_concatenation(last)
-        if is_the_batch or (grows and pricer.by_xla and not checkpoints):
+        if is_the_batch or (self._rebuilds_its_input and not checkpoints):
             saved = [x for x in saved if x.storage is not graph.input.storage]
         return Held(held.bytes(saved), working)
+
+    @property
+    def _rebuilds_its_input(self) -> bool:
+        """XLA may put a concatenation together from its parts, which the next whole one counts."""
+        pricer, last = self.pricer, self.calls[-1]
+        if not pricer.by_xla or last.name != "concatenate":
+            return False
+        return pricer.on_tpu or pricer.fuses_concatenation(last)
 
     @cached_property
     def _holdings(self) -> Holdings:

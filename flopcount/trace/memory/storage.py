@@ -60,9 +60,11 @@ def _adds_a_bias(node: Node) -> bool:
 
 def _joins_unevenly(node: Node) -> bool:
     """Whether it is a concatenation that is too slow to repeat in each of its readers."""
-    if node.name != "concatenate" or len(node.hosts) == 1 or not node.eqn:
+    if node.name != "concatenate" or len(node.hosts) == 1:
         return False
-    axis = node.eqn.params.get("dimension") if node.eqn.primitive.name == node.name else 0
+    if not node.eqn or node.eqn.primitive.name != node.name:  # the partitioner added it
+        return False
+    axis = node.eqn.params["dimension"]
     return bool(axis) and splits_a_warp(node.eqn.invars[0].aval.shape[axis])
 
 
